@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.datasets import unit
 from stream_cluster import Engine
-from stream_cluster._workers import thread_count
+from stream_cluster.compute.workers import thread_count
 
 BATCH = 1000
 THREADS = thread_count(-1)

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from stream_cluster._errors import CheckpointError
+from stream_cluster.base.errors import CheckpointError
 
 _PARTIAL = ".partial-"
 _AT_FDCWD = -100

@@ -18,8 +18,8 @@ import numpy as np
 import xxhash
 from numpy.typing import DTypeLike
 
-from stream_cluster._errors import CheckpointError
-from stream_cluster._types import Array
+from stream_cluster.base.errors import CheckpointError
+from stream_cluster.base.types import Array
 from stream_cluster.state.atomic import atomic_folder, surviving_folder
 
 FORMAT = 1

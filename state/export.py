@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import orjson
 
-from stream_cluster._errors import CheckpointError, InputError
+from stream_cluster.base.errors import CheckpointError, InputError
 from stream_cluster.state.atomic import (
     atomic_folder,
     remove_folder,

@@ -15,7 +15,7 @@ from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
-from stream_cluster._errors import CheckpointError
+from stream_cluster.base.errors import CheckpointError
 from stream_cluster.state.atomic import remove_folder, remove_partial_folders, surviving_folder
 from stream_cluster.state.checkpoint import looks_like_checkpoint
 

@@ -14,7 +14,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from stream_cluster._spreadsheet import spreadsheet_safe
+from stream_cluster.state.spreadsheet import spreadsheet_safe
 
 TYPES = {
     "int32": pa.int32(),

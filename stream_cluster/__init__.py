@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from stream_cluster._errors import (
+from stream_cluster.base.errors import (
     CheckpointError,
     ContradictionError,
     InputError,
@@ -13,10 +13,17 @@ from stream_cluster._errors import (
 )
 
 if TYPE_CHECKING:
-    from stream_cluster._engine import Engine
-    from stream_cluster._results import Cluster, Event, Exemplar, Explanation, Reassignment, Update
-    from stream_cluster._schedule import ExportSchedule
-    from stream_cluster._snapshot import Snapshot
+    from stream_cluster.base.results import (
+        Cluster,
+        Event,
+        Exemplar,
+        Explanation,
+        Reassignment,
+        Update,
+    )
+    from stream_cluster.engine.engine import Engine
+    from stream_cluster.engine.schedule import ExportSchedule
+    from stream_cluster.engine.snapshot import Snapshot
 
 __all__ = [
     "CheckpointError",
@@ -36,14 +43,18 @@ __all__ = [
     "Update",
 ]
 
-_MODULES = {"Engine": "_engine", "ExportSchedule": "_schedule", "Snapshot": "_snapshot"}
+_MODULES = {
+    "Engine": "engine.engine",
+    "ExportSchedule": "engine.schedule",
+    "Snapshot": "engine.snapshot",
+}
 
 
 def __getattr__(name: str) -> Any:
     # On first use, so that the command line can print its help without loading numba.
     if name not in __all__:
         raise AttributeError(f"module 'stream_cluster' has no attribute {name!r}")
-    return getattr(import_module(f"stream_cluster.{_MODULES.get(name, '_results')}"), name)
+    return getattr(import_module(f"stream_cluster.{_MODULES.get(name, 'base.results')}"), name)
 
 
 def __dir__() -> list[str]:

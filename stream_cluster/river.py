@@ -8,9 +8,9 @@ import numpy as np
 from river import base
 
 from stream_cluster import Engine
-from stream_cluster._errors import InputError
-from stream_cluster._inputs import as_vectors
-from stream_cluster._types import NOISE, Floats, Labels, Metric
+from stream_cluster.base.errors import InputError
+from stream_cluster.base.inputs import as_vectors
+from stream_cluster.base.types import NOISE, Floats, Labels, Metric
 
 __all__ = ["StreamClusterer"]
 

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from stream_cluster._errors import InputError, StreamClusterError
+from stream_cluster.base.errors import InputError, StreamClusterError
 from stream_cluster.connectors.decoding.items import BadValueError, excerpt
 from stream_cluster.connectors.decoding.parsers import check_framing
 

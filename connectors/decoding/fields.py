@@ -7,8 +7,8 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from stream_cluster._inputs import id_fault
-from stream_cluster._types import ItemId
+from stream_cluster.base.inputs import id_fault
+from stream_cluster.base.types import ItemId
 from stream_cluster.connectors.decoding.items import WHOLE_COLUMNS, BadValueError, excerpt
 from stream_cluster.connectors.decoding.limits import MAX_MODEL_LENGTH, MAX_NESTING
 

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from stream_cluster._errors import InputError
-from stream_cluster._types import Floats, ItemId
+from stream_cluster.base.errors import InputError
+from stream_cluster.base.types import Floats, ItemId
 
 Action: TypeAlias = Literal["upsert", "keep_vector", "delete", "nothing", "fault"]
 

@@ -1,4 +1,4 @@
-"""Limits on one message or row, far above real use. The engine's own are in `_limits`."""
+"""Limits on one message or row, far above real use. The engine's own are in `base.limits`."""
 
 MAX_MESSAGE_BYTES = 16 << 20
 MAX_ITEMS_PER_MESSAGE = 10_000

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from stream_cluster._errors import InputError
+from stream_cluster.base.errors import InputError
 from stream_cluster.connectors.decoding import parsers
 from stream_cluster.connectors.decoding.avro import AvroParser
 from stream_cluster.connectors.decoding.items import BadValueError, Item, Layout, fault

@@ -7,7 +7,7 @@ from typing import Any, Final
 
 import orjson
 
-from stream_cluster._errors import InputError
+from stream_cluster.base.errors import InputError
 
 MISSING: Final = object()
 _EACH: Final = "[*]"

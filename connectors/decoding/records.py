@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, TypeAlias
 
-from stream_cluster._errors import InputError
-from stream_cluster._inputs import metadata_fault
-from stream_cluster._limits import MAX_DIMENSION
-from stream_cluster._types import ItemId
+from stream_cluster.base.errors import InputError
+from stream_cluster.base.inputs import metadata_fault
+from stream_cluster.base.limits import MAX_DIMENSION
+from stream_cluster.base.types import ItemId
 from stream_cluster.connectors.decoding import envelopes
 from stream_cluster.connectors.decoding.fields import decode_id, decode_model, plain_value
 from stream_cluster.connectors.decoding.items import BadValueError, Item, Layout, excerpt, fault

@@ -5,8 +5,8 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
 
-from stream_cluster._errors import InputError
-from stream_cluster._limits import LATEST_TIME
+from stream_cluster.base.errors import InputError
+from stream_cluster.base.limits import LATEST_TIME
 from stream_cluster.connectors.decoding.items import BadValueError, excerpt
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import orjson
 
-from stream_cluster._limits import MAX_DIMENSION
-from stream_cluster._types import Array, Floats
+from stream_cluster.base.limits import MAX_DIMENSION
+from stream_cluster.base.types import Array, Floats
 from stream_cluster.connectors.decoding.items import WHOLE_COLUMNS, BadValueError, excerpt
 
 DTYPES = {"float32": "<f4", "float64": "<f8", "float16": "<f2", "int8": "i1", "uint8": "u1"}

@@ -5,13 +5,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from stream_cluster._inputs import metadata_fault, vector_faults
-from stream_cluster._types import ItemId, Metric
+from stream_cluster.base.inputs import metadata_fault, vector_faults
+from stream_cluster.base.types import ItemId, Metric
 from stream_cluster.connectors.decoding import Item
 from stream_cluster.connectors.decoding.items import excerpt
 from stream_cluster.connectors.files.rows import Rows
 from stream_cluster.connectors.files.source import Row
-from stream_cluster.connectors.service.loop import Batch
+from stream_cluster.connectors.loop import Batch
 
 # The vector, metadata and time that the engine holds for an id, or None.
 Lookup: TypeAlias = Callable[[ItemId], tuple[Any, Any, Any] | None]

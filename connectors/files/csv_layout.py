@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from stream_cluster._errors import InputError
+from stream_cluster.base.errors import InputError
 from stream_cluster.connectors.decoding.paths import fold
 from stream_cluster.connectors.decoding.records import ID_NAMES, VECTOR_NAMES
 from stream_cluster.connectors.decoding.vectors import looks_like_vector

@@ -7,8 +7,8 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from stream_cluster._errors import InputError
-from stream_cluster._types import Array
+from stream_cluster.base.errors import InputError
+from stream_cluster.base.types import Array
 from stream_cluster.connectors.decoding import Item, RecordDecoder
 from stream_cluster.connectors.decoding.items import BadValueError, excerpt, fault
 from stream_cluster.connectors.decoding.limits import MAX_ROW_BYTES

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import IO, Any
 
-from stream_cluster._errors import InputError
+from stream_cluster.base.errors import InputError
 from stream_cluster.connectors.decoding import Item, RecordDecoder
 from stream_cluster.connectors.decoding.items import BadValueError, fault
 from stream_cluster.connectors.decoding.limits import MAX_ROW_BYTES

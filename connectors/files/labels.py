@@ -4,10 +4,10 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from stream_cluster._errors import StreamClusterError
-from stream_cluster._results import Update
-from stream_cluster._types import NOISE, ItemId
-from stream_cluster.connectors.service.loop import Batch, Outcome
+from stream_cluster.base.errors import StreamClusterError
+from stream_cluster.base.results import Update
+from stream_cluster.base.types import NOISE, ItemId
+from stream_cluster.connectors.loop import Batch, Outcome
 
 _SET_LABEL = "INSERT OR REPLACE INTO labels VALUES (?, ?)"
 _ROWS = "rows CROSS JOIN labels USING (id)"

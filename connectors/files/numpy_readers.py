@@ -10,8 +10,8 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from stream_cluster._limits import MAX_DIMENSION
-from stream_cluster._types import Array
+from stream_cluster.base.limits import MAX_DIMENSION
+from stream_cluster.base.types import Array
 from stream_cluster.connectors.decoding import RecordDecoder
 from stream_cluster.connectors.decoding.limits import MAX_ROW_BYTES
 from stream_cluster.connectors.decoding.paths import first_named

@@ -8,11 +8,11 @@ from typing import IO, TypeAlias
 
 import orjson
 
-from stream_cluster._errors import InputError
-from stream_cluster._spreadsheet import spreadsheet_safe
-from stream_cluster._types import ItemId
+from stream_cluster.base.errors import InputError
+from stream_cluster.base.types import ItemId
 from stream_cluster.connectors.decoding import Item
 from stream_cluster.connectors.files.source import Row
+from stream_cluster.state.spreadsheet import spreadsheet_safe
 
 Chunks: TypeAlias = Iterable[list[tuple[ItemId, int]]]
 

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from stream_cluster._errors import InputError
+from stream_cluster.base.errors import InputError
 from stream_cluster.connectors.decoding import Item, Layout
 from stream_cluster.connectors.decoding.items import excerpt, fault
 from stream_cluster.connectors.files.binary_readers import read_msgpack, read_raw

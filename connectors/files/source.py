@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from stream_cluster._errors import InputError
+from stream_cluster.base.errors import InputError
 from stream_cluster.connectors.decoding import Item, Layout
 from stream_cluster.connectors.decoding.limits import MAX_ROW_BYTES
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.errors import KafkaConfigurationError, KafkaError, KafkaTimeoutError
 
-from stream_cluster._errors import InputError
+from stream_cluster.base.errors import InputError
 from stream_cluster.connectors.service.errors import BrokerError
 
 T = TypeVar("T")

@@ -9,11 +9,11 @@ import msgpack
 import orjson
 from kafka.errors import MessageSizeTooLargeError
 
-from stream_cluster._errors import InputError
+from stream_cluster.base.errors import InputError
+from stream_cluster.connectors.corrections import Correction
 from stream_cluster.connectors.decoding import Item
 from stream_cluster.connectors.kafka.clients import Clients, broker_errors, discard
 from stream_cluster.connectors.kafka.topics import create_missing, describe
-from stream_cluster.connectors.service.corrections import Correction
 from stream_cluster.connectors.service.errors import BrokerError
 from stream_cluster.connectors.service.settings import check_topic
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 
-from stream_cluster._errors import InputError
+from stream_cluster.base.errors import InputError
 
 VARIABLE_PREFIX = "STREAM_CLUSTER_KAFKA_"
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stream_cluster import Engine
-from stream_cluster._errors import CheckpointError, InputError
+from stream_cluster.base.errors import CheckpointError, InputError
 from stream_cluster.connectors.kafka.claims import Claim, Group
 from stream_cluster.connectors.kafka.journal_topic import JournalTopic
 from stream_cluster.connectors.kafka.topics import TopicFacts

@@ -5,8 +5,7 @@ import threading
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
-from stream_cluster._errors import ShardLostError
-from stream_cluster._schedule import ExportSchedule
+from stream_cluster.base.errors import ShardLostError
 from stream_cluster.connectors.decoding import MessageDecoder
 from stream_cluster.connectors.kafka.claims import Group
 from stream_cluster.connectors.kafka.clients import Clients, broker_errors
@@ -16,11 +15,12 @@ from stream_cluster.connectors.kafka.sink import KafkaSink
 from stream_cluster.connectors.kafka.source import KafkaSource
 from stream_cluster.connectors.kafka.topics import prepare_topics
 from stream_cluster.connectors.kafka.transactions import Committer, LostTrackError
+from stream_cluster.connectors.loop import process
 from stream_cluster.connectors.service.checkpoints import Checkpointer, Saved
-from stream_cluster.connectors.service.loop import process
 from stream_cluster.connectors.service.monitor import Monitor
 from stream_cluster.connectors.service.settings import ServiceSettings
 from stream_cluster.connectors.service.state import ServiceState
+from stream_cluster.engine.schedule import ExportSchedule
 from stream_cluster.state.folder import StateFolder
 
 _log = logging.getLogger(__name__)

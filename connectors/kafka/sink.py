@@ -7,16 +7,16 @@ that nothing on the disk shows a label that a crash could still take back.
 import time
 from collections.abc import Iterable
 
-from stream_cluster._schedule import ExportSchedule
 from stream_cluster.connectors.kafka.transactions import Committer, Receipt, Transaction
+from stream_cluster.connectors.loop import Outcome
 from stream_cluster.connectors.service.admission import StreamBatch
 from stream_cluster.connectors.service.checkpoints import Checkpointer
-from stream_cluster.connectors.service.loop import Outcome
 from stream_cluster.connectors.service.messages import Publication
 from stream_cluster.connectors.service.monitor import Monitor
 from stream_cluster.connectors.service.settings import ServiceSettings
 from stream_cluster.connectors.service.shape import TRIAL_ITEMS
 from stream_cluster.connectors.service.state import ServiceState
+from stream_cluster.engine.schedule import ExportSchedule
 
 # An idle service commits too: that is how it learns of a successor, and it keeps the group's
 # offsets and the transactional id from expiring.

@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from kafka import TopicPartition
 from kafka.errors import KafkaError, OffsetOutOfRangeError, RetriableError
 
-from stream_cluster._errors import StreamClusterError
+from stream_cluster.base.errors import StreamClusterError
 from stream_cluster.connectors.decoding import MessageDecoder
 from stream_cluster.connectors.kafka.clients import Clients
 from stream_cluster.connectors.kafka.topics import TopicFacts

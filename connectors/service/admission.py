@@ -8,13 +8,13 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from stream_cluster._errors import InputError
-from stream_cluster._inputs import metadata_fault, time_fault, vector_faults
-from stream_cluster._types import Floats, ItemId
+from stream_cluster.base.errors import InputError
+from stream_cluster.base.inputs import metadata_fault, time_fault, vector_faults
+from stream_cluster.base.types import Floats, ItemId
+from stream_cluster.connectors.corrections import Correction
 from stream_cluster.connectors.decoding import Item
+from stream_cluster.connectors.loop import Batch
 from stream_cluster.connectors.service import shape as shapes
-from stream_cluster.connectors.service.corrections import Correction
-from stream_cluster.connectors.service.loop import Batch
 from stream_cluster.connectors.service.progress import Offsets
 from stream_cluster.connectors.service.settings import ServiceSettings
 from stream_cluster.connectors.service.shape import Election, Shape

@@ -1,6 +1,6 @@
 """Why a service stops. Supervisors tell these apart by exit code."""
 
-from stream_cluster._errors import StreamClusterError
+from stream_cluster.base.errors import StreamClusterError
 
 
 class FencedError(StreamClusterError):

@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import orjson
 
-from stream_cluster._types import NOISE, ItemId
+from stream_cluster.base.types import NOISE, ItemId
+from stream_cluster.connectors.loop import Outcome
 from stream_cluster.connectors.service.admission import REMOVAL, DeadLetter, Record, StreamBatch
-from stream_cluster.connectors.service.loop import Outcome
 from stream_cluster.connectors.service.settings import Topics
 
 VERSION = 1

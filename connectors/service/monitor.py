@@ -21,8 +21,8 @@ from prometheus_client import (
     generate_latest,
 )
 
-from stream_cluster._errors import InputError
-from stream_cluster._types import NOISE
+from stream_cluster.base.errors import InputError
+from stream_cluster.base.types import NOISE
 from stream_cluster.connectors.service.admission import REMOVAL, DeadLetter
 from stream_cluster.connectors.service.messages import Publication
 from stream_cluster.connectors.service.state import ServiceState

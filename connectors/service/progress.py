@@ -4,7 +4,7 @@ import copy
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeAlias
 
-from stream_cluster._types import ItemId
+from stream_cluster.base.types import ItemId
 
 Offsets: TypeAlias = dict[str, dict[int, int]]  # By topic and partition, the next to read.
 

@@ -8,10 +8,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from stream_cluster import Engine
-from stream_cluster._errors import CheckpointError
-from stream_cluster._recording import Recorder
+from stream_cluster.base.errors import CheckpointError
 from stream_cluster.connectors.service.journal import DamagedJournalError, Entry
 from stream_cluster.connectors.service.progress import Progress
+from stream_cluster.engine.recording import Recorder
 
 # These say how the engine runs, not what it decides, so the journal need not know them.
 RUNTIME_SETTINGS = ("n_jobs", "shards", "ray_address")

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from stream_cluster._errors import InputError
-from stream_cluster._types import Array, Labels, Metric
+from stream_cluster.base.errors import InputError
+from stream_cluster.base.types import Array, Labels, Metric
 from stream_cluster.batch import _checks
 from stream_cluster.batch._centroids import representatives, without_gaps
 from stream_cluster.batch._density_peaks import PeakTree, likely_centres

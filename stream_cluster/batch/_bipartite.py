@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from stream_cluster._types import Array, Labels
+from stream_cluster.base.types import Array, Labels
 from stream_cluster.batch._centroids import without_gaps
 from stream_cluster.batch._readout import k_means, top_eigenpairs
 from stream_cluster.batch._space import blocks, nearest, squared_norms, unit_rows

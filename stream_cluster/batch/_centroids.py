@@ -7,7 +7,7 @@ costs far more than the clustering itself. Here they are seeded a batch at a tim
 import numpy as np
 from scipy import sparse
 
-from stream_cluster._types import Array, Labels
+from stream_cluster.base.types import Array, Labels
 from stream_cluster.batch._space import nearest
 
 SEEDING_ROUNDS = 8

@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
-from stream_cluster._errors import InputError
-from stream_cluster._types import Array
+from stream_cluster.base.errors import InputError
+from stream_cluster.base.types import Array
 
 METRICS = ("euclidean", "cosine")
 

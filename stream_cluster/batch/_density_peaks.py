@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from stream_cluster._types import Array, Labels
+from stream_cluster.base.types import Array, Labels
 from stream_cluster.batch._space import blocks, squared_distances, take_smallest
 
 NEIGHBORS = 10

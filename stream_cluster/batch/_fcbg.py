@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from stream_cluster._errors import InputError
-from stream_cluster._types import Array, Labels, Metric
+from stream_cluster.base.errors import InputError
+from stream_cluster.base.types import Array, Labels, Metric
 from stream_cluster.batch import _bipartite, _checks
 from stream_cluster.batch._centroids import centroids
 from stream_cluster.batch._readout import exactly

@@ -11,7 +11,7 @@ from scipy.spatial.distance import pdist
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.metrics import silhouette_score
 
-from stream_cluster._types import Array, Floats, Labels, Metric
+from stream_cluster.base.types import Array, Floats, Labels, Metric
 from stream_cluster.batch import _checks
 from stream_cluster.batch._space import distinct_rows
 from stream_cluster.hierarchy.finch import components, cut, exact_levels, group_means, numbered

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from stream_cluster._types import Array, Labels
+from stream_cluster.base.types import Array, Labels
 from stream_cluster.batch._density_peaks import PeakTree, centre_candidates, row_entropy
 from stream_cluster.batch._space import squared_distances, squared_norms
 

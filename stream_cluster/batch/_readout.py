@@ -3,10 +3,10 @@
 import numpy as np
 from sklearn.cluster import kmeans_plusplus
 
-from stream_cluster._types import Array, Labels
-from stream_cluster._workers import serial_blas
+from stream_cluster.base.types import Array, Labels
 from stream_cluster.batch._centroids import lloyd, without_gaps
 from stream_cluster.batch._space import nearest, squared_norms, unit_rows
+from stream_cluster.compute.workers import serial_blas
 from stream_cluster.hierarchy.finch import cut
 
 RESTARTS = 10

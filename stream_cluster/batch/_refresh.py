@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from stream_cluster._types import Array, Floats, Labels
+from stream_cluster.base.types import Array, Floats, Labels
 from stream_cluster.batch import _bipartite, _robust_spectral
 from stream_cluster.batch._centroids import centroids, representatives
 from stream_cluster.batch._readout import exactly

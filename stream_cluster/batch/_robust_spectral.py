@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from stream_cluster._types import Array, Labels
+from stream_cluster.base.types import Array, Labels
 from stream_cluster.batch._readout import k_means, spectral_rows
 from stream_cluster.batch._space import squared_distances, take_smallest, unit_rows
 

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from stream_cluster._errors import InputError
-from stream_cluster._types import Labels, Metric
+from stream_cluster.base.errors import InputError
+from stream_cluster.base.types import Labels, Metric
 from stream_cluster.batch import _checks, _robust_spectral
 from stream_cluster.batch._centroids import representatives
 from stream_cluster.batch._readout import exactly

@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from stream_cluster._errors import InputError, StreamClusterError
+from stream_cluster.base.errors import InputError, StreamClusterError
 from stream_cluster.cli import cluster, demo, export, inspect, produce, report, review, run
 
 app = typer.Typer(

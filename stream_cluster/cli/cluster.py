@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stream_cluster._errors import InputError
-from stream_cluster._whole_file import whole_file
+from stream_cluster.base.errors import InputError
 from stream_cluster.cli import options
+from stream_cluster.state.whole_file import whole_file
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -93,7 +93,7 @@ def cluster(
     if save is not None and save.is_file():
         raise InputError(f"{save} is a file, and a checkpoint is a folder. Choose another --save.")
 
-    from stream_cluster.cli._file_run import FileRun
+    from stream_cluster.cli.file_run import FileRun
     from stream_cluster.connectors.files.output import labels_format, write_labels
 
     output_format = labels_format(output) if output else ""
@@ -129,7 +129,7 @@ def cluster(
 
 def cluster_file(source: str | Path, flags: "Mapping[str, Any]") -> "Engine":
     """An engine that has taken in a data file. `flags` are any of `cluster`'s parameters."""
-    from stream_cluster.cli._file_run import FileRun
+    from stream_cluster.cli.file_run import FileRun
 
     with closing(FileRun(flags)) as run:
         try:

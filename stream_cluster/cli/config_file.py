@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from stream_cluster._errors import InputError
+from stream_cluster.base.errors import InputError
 
 KAFKA_TABLE = "stream_cluster.kafka_table"  # Its place in the context's `meta`.
 

@@ -15,9 +15,9 @@ import typer
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from stream_cluster._results import Event
-    from stream_cluster._snapshot import Snapshot
-    from stream_cluster._types import Array
+    from stream_cluster.base.results import Event
+    from stream_cluster.base.types import Array
+    from stream_cluster.engine.snapshot import Snapshot
 
 _NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _WINDOW = 900

@@ -27,8 +27,8 @@ def export(
     ] = False,
 ) -> None:
     """Write a checkpoint's items and clusters as Parquet, JSON Lines or CSV."""
-    from stream_cluster._display import counted
-    from stream_cluster.cli._saved import open_saved
+    from stream_cluster.cli.saved import open_saved
+    from stream_cluster.report.printing import counted
 
     snapshot = open_saved(source).snapshot
     snapshot.export(output, format=format, vectors=vectors)

@@ -21,7 +21,7 @@ def inspect(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Verify a checkpoint, state folder or export, and show what it holds."""
-    from stream_cluster._display import cluster_lines, printable
+    from stream_cluster.report.printing import cluster_lines, printable
     from stream_cluster.state.export import find_export
 
     exported = find_export(source)
@@ -53,7 +53,7 @@ def _service_lines(service: dict[str, Any]) -> dict[str, Any]:
 def _checkpoint(source: Path) -> tuple[dict[str, Any], Any]:
     import numpy as np
 
-    from stream_cluster.cli._saved import open_saved
+    from stream_cluster.cli.saved import open_saved
 
     saved = open_saved(source)
     snapshot, service = saved.snapshot, saved.service
@@ -77,7 +77,7 @@ def _checkpoint(source: Path) -> tuple[dict[str, Any], Any]:
 
 
 def _export(folder: Path) -> tuple[dict[str, Any], Any]:
-    from stream_cluster.report._contents import exported_clusters
+    from stream_cluster.report.contents import exported_clusters
     from stream_cluster.state.export import read_manifest
 
     manifest = read_manifest(folder)

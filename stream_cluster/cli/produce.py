@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from stream_cluster._errors import InputError
+from stream_cluster.base.errors import InputError
 from stream_cluster.cli import kafka_options, options
 from stream_cluster.cli.kafka_options import kafka
 

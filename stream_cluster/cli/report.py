@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stream_cluster._errors import InputError
+from stream_cluster.base.errors import InputError
 from stream_cluster.cli import options
 
 if TYPE_CHECKING:
-    from stream_cluster.report._contents import Contents
+    from stream_cluster.report.contents import Contents
 
 _FOR_ANY_SOURCE = ("source", "output", "text_field", "title")
 
@@ -75,8 +75,8 @@ def report(
     if output.is_dir():
         raise InputError(f"{output} is a folder. Give --output a file name, such as report.html.")
 
-    from stream_cluster._display import counted
-    from stream_cluster.report._page import write_page
+    from stream_cluster.report.page import write_page
+    from stream_cluster.report.printing import counted
 
     contents = _saved(source, context) if _is_saved(source) else _clustered(source, flags)
     name = None if str(source) == "-" else f"Clusters in {source.resolve().name}"
@@ -96,7 +96,7 @@ def _is_saved(source: Path) -> bool:
 
 
 def _saved(source: Path, context: typer.Context) -> "Contents":
-    from stream_cluster.report._contents import from_export, from_snapshot
+    from stream_cluster.report.contents import from_export, from_snapshot
     from stream_cluster.state.export import find_export
 
     for name in context.params:
@@ -109,14 +109,14 @@ def _saved(source: Path, context: typer.Context) -> "Contents":
     if exported := find_export(source):
         return from_export(exported)
 
-    from stream_cluster.cli._saved import open_saved
+    from stream_cluster.cli.saved import open_saved
 
     return from_snapshot(open_saved(source).snapshot)
 
 
 def _clustered(source: Path, flags: dict[str, Any]) -> "Contents":
     from stream_cluster.cli.cluster import cluster_file
-    from stream_cluster.report._contents import from_snapshot
+    from stream_cluster.report.contents import from_snapshot
 
     with cluster_file(source, flags | {"report": flags["output"]}) as engine:
         return from_snapshot(engine.snapshot())

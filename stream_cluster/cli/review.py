@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stream_cluster._errors import InputError
+from stream_cluster.base.errors import InputError
 from stream_cluster.cli import kafka_options
 from stream_cluster.cli.kafka_options import kafka
 
 if TYPE_CHECKING:
-    from stream_cluster._engine import Engine
-    from stream_cluster._types import ItemId
+    from stream_cluster.base.types import ItemId
+    from stream_cluster.engine.engine import Engine
 
 Correction = dict[str, Any]  # As the corrections topic carries it.
 
@@ -57,8 +57,8 @@ def review(
     kafka_option: kafka_options.KafkaOption = None,
 ) -> None:
     """Answer "same cluster?" about the pairs of items most worth asking about."""
-    from stream_cluster._display import counted
-    from stream_cluster._recording import Recorder
+    from stream_cluster.engine.recording import Recorder
+    from stream_cluster.report.printing import counted
     from stream_cluster.state.folder import load_newest
 
     if source.is_file():
@@ -133,7 +133,7 @@ def _sender(address: str, options: list[str] | None, topic: str) -> Callable[[Co
 
 def _interview(engine: "Engine", limit: int, keep: Callable[[Correction], None]) -> int:
     """Each answer is applied to `engine` at once, so that it shapes the next question."""
-    from stream_cluster._display import counted
+    from stream_cluster.report.printing import counted
 
     answered: list[tuple[ItemId, ItemId]] = []
     skipped: set[frozenset[ItemId]] = set()
@@ -180,8 +180,8 @@ def _reply(can_undo: bool) -> str:
 
 def _show(engine: "Engine", pair: tuple["ItemId", "ItemId"]) -> None:
     """Ids and metadata are users' text: escaped and indented, so they cannot pose as ours."""
-    from stream_cluster._display import printable
-    from stream_cluster._recording import Recorder
+    from stream_cluster.engine.recording import Recorder
+    from stream_cluster.report.printing import printable
 
     stored, width = Recorder(engine).stored(list(pair)), max(40, shutil.get_terminal_size().columns)
     for letter, item in zip("AB", pair, strict=True):

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from stream_cluster._errors import InputError, StreamClusterError
+from stream_cluster.base.errors import InputError, StreamClusterError
 from stream_cluster.cli import kafka_options, options
 from stream_cluster.cli.config_file import KAFKA_TABLE, apply_config
 from stream_cluster.cli.kafka_options import kafka
@@ -271,7 +271,7 @@ def _run(flags: dict[str, Any], context: typer.Context, stop: threading.Event) -
 
 
 def _service_settings(flags: dict[str, Any], context: typer.Context) -> "ServiceSettings":
-    from stream_cluster._settings import EMBEDDED, checked
+    from stream_cluster.base.settings import EMBEDDED, checked
     from stream_cluster.connectors.service.settings import ServiceSettings, Topics, default_name
 
     def given(name: str) -> bool:

@@ -5,11 +5,10 @@ All that is kept here is a cache. After a load or a replay a new decider starts 
 
 import numpy as np
 
-from stream_cluster._arrays import distinct, where
-from stream_cluster._errors import RefreshError
-from stream_cluster._results import Event
-from stream_cluster._settings import Settings
-from stream_cluster._types import NOISE, Array, Floats, Labels, Slots
+from stream_cluster.base.errors import RefreshError
+from stream_cluster.base.results import Event
+from stream_cluster.base.settings import Settings
+from stream_cluster.base.types import NOISE, Array, Floats, Labels, Slots
 from stream_cluster.clusters import novelty
 from stream_cluster.clusters.corrections import Corrections
 from stream_cluster.clusters.identity import Identity, Naming
@@ -18,6 +17,7 @@ from stream_cluster.clusters.method import GraphChange, Method, Regrouping
 from stream_cluster.clusters.partition import Decisions, Partition
 from stream_cluster.clusters.refresh import Drawing, Schedule, auto_method, draws_in_batch
 from stream_cluster.clusters.views import FrozenGraph, LiveGraph
+from stream_cluster.compute.arrays import distinct, where
 from stream_cluster.neighbors.found import Lists
 from stream_cluster.neighbors.graph import Relinked
 from stream_cluster.window import Rows, WindowChange

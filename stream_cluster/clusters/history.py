@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_cluster._results import Event
-from stream_cluster._types import Labels
+from stream_cluster.base.results import Event
+from stream_cluster.base.types import Labels
 
 _MOST_EVENTS = 2_000
 _MOST_SAMPLES = 96

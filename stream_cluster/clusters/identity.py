@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cluster._arrays import distinct, grown, where
-from stream_cluster._results import Event
-from stream_cluster._types import NOISE, Array, Labels, Slots
+from stream_cluster.base.results import Event
+from stream_cluster.base.types import NOISE, Array, Labels, Slots
 from stream_cluster.clusters.method import Regrouping
 from stream_cluster.clusters.partition import Partition
+from stream_cluster.compute.arrays import distinct, grown, where
 from stream_cluster.window import WindowChange
 
 _Shares = dict[int, Counter[int]]  # Cluster -> group -> items.

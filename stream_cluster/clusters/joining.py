@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stream_cluster._arrays import grown
-from stream_cluster._types import NOISE, Floats, Slots
+from stream_cluster.base.types import NOISE, Floats, Slots
 from stream_cluster.clusters.method import Graph, GraphChange, Regrouping
+from stream_cluster.compute.arrays import grown
 
 
 def vote(groups: Slots, neighbors: Slots) -> Slots:

@@ -8,7 +8,7 @@ afterwards, from overlap alone, so group numbers mean nothing outside the method
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from stream_cluster._types import Floats, Metric, Slots
+from stream_cluster.base.types import Floats, Metric, Slots
 
 
 class Graph(Protocol):

@@ -6,7 +6,7 @@ it, and t is the geometric mean of m over recent arrivals. So 0.5 is typical, wh
 
 import numpy as np
 
-from stream_cluster._types import Array, Floats
+from stream_cluster.base.types import Array, Floats
 
 _NEIGHBORS = 10
 _MEMORY = 2_000  # Arrivals that the typical distance is averaged over.

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from stream_cluster._arrays import grown
-from stream_cluster._results import Event, Reassignment
-from stream_cluster._types import NOISE, Floats, Labels, Slots
+from stream_cluster.base.results import Event, Reassignment
+from stream_cluster.base.types import NOISE, Floats, Labels, Slots
 from stream_cluster.clusters.history import History
+from stream_cluster.compute.arrays import grown
 from stream_cluster.window import Window, WindowChange
 
 MOST_ALIASES = 100_000

@@ -7,14 +7,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from stream_cluster._arrays import NO_SLOTS
-from stream_cluster._errors import InputError, RefreshError, ShardLostError
-from stream_cluster._settings import Settings
-from stream_cluster._types import Array, Slots
-from stream_cluster._workers import Workers
+from stream_cluster.base.errors import InputError, RefreshError, ShardLostError
+from stream_cluster.base.settings import Settings
+from stream_cluster.base.types import Array, Slots
 from stream_cluster.clusters.auto import AutoMethod
 from stream_cluster.clusters.method import GraphChange
 from stream_cluster.clusters.views import FrozenGraph
+from stream_cluster.compute.arrays import NO_SLOTS
+from stream_cluster.compute.workers import Workers
 from stream_cluster.hierarchy.finch import merge_closest, start_of_cut
 
 # Without refresh_every, the share of the window that must change before the next refresh.

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from stream_cluster._arrays import spans
-from stream_cluster._types import Floats, Labels, Metric, Slots
-from stream_cluster._workers import Workers, serial_blas
+from stream_cluster.base.types import Floats, Labels, Metric, Slots
+from stream_cluster.compute.arrays import spans
+from stream_cluster.compute.workers import Workers, serial_blas
 from stream_cluster.hierarchy.finch import numbered, upper_levels
 from stream_cluster.hierarchy.first_level import FirstLevel
 from stream_cluster.neighbors.distance import scaled

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from stream_cluster._arrays import spans, where
-from stream_cluster._compiled import bare_kernel, summing_step
-from stream_cluster._types import Array, Slots
-from stream_cluster._workers import Workers
+from stream_cluster.base.types import Array, Slots
+from stream_cluster.compute.arrays import spans, where
+from stream_cluster.compute.kernels import bare_kernel, summing_step
+from stream_cluster.compute.workers import Workers
 from stream_cluster.hierarchy.means import Means
 from stream_cluster.neighbors.found import Lists
 

@@ -6,9 +6,9 @@ Relations", 2019. The live engine and `batch.FINCH` share this code, so they agr
 
 import numpy as np
 
-from stream_cluster._arrays import where
-from stream_cluster._types import Array, Floats, Labels, Metric, Slots
-from stream_cluster._workers import Workers
+from stream_cluster.base.types import Array, Floats, Labels, Metric, Slots
+from stream_cluster.compute.arrays import where
+from stream_cluster.compute.workers import Workers
 from stream_cluster.hierarchy.candidates import nearest_groups
 from stream_cluster.hierarchy.means import compact_means, group_sums
 from stream_cluster.neighbors.exact import first_neighbors, nearest_rows

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cluster._arrays import grown
-from stream_cluster._compiled import bare_kernel, step
-from stream_cluster._types import Floats, Slots
+from stream_cluster.base.types import Floats, Slots
+from stream_cluster.compute.arrays import grown
+from stream_cluster.compute.kernels import bare_kernel, step
 from stream_cluster.neighbors.found import LIST_LENGTH
 from stream_cluster.neighbors.links import LinkArrays
 

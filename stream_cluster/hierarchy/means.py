@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cluster._arrays import block_rows, spans
-from stream_cluster._compiled import bare_kernel
-from stream_cluster._types import Array, Floats, Metric, Slots
-from stream_cluster._workers import Workers
+from stream_cluster.base.types import Array, Floats, Metric, Slots
+from stream_cluster.compute.arrays import block_rows, spans
+from stream_cluster.compute.kernels import bare_kernel
+from stream_cluster.compute.workers import Workers
 from stream_cluster.neighbors.space import FrozenVectors
 
 # Past this, a level's means are rounded to bytes. At full precision they would take a quarter as

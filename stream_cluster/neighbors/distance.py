@@ -14,8 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from stream_cluster._compiled import bare_kernel, step, summing_step
-from stream_cluster._types import Array, Floats
+from stream_cluster.base.types import Array, Floats
+from stream_cluster.compute.kernels import bare_kernel, step, summing_step
 
 _FLOATS_PER_CACHE_LINE = 16
 _COLLINEAR = 1e-15  # Below this, a cosine distance is rounding noise and would break ties.

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cluster._arrays import kernel_ready, spans
-from stream_cluster._compiled import bare_kernel
-from stream_cluster._types import Array, Floats, Metric, Slots
-from stream_cluster._workers import Workers
+from stream_cluster.base.conversions import kernel_ready
+from stream_cluster.base.types import Array, Floats, Metric, Slots
+from stream_cluster.compute.arrays import spans
+from stream_cluster.compute.kernels import bare_kernel
+from stream_cluster.compute.workers import Workers
 from stream_cluster.neighbors.distance import Located, exact_distance, locate, squared_lengths
 from stream_cluster.neighbors.found import Lists, Offers
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cluster._types import Floats, Slots
+from stream_cluster.base.types import Floats, Slots
 
 LIST_LENGTH = 16  # One cache line of slots, one of distances.
 

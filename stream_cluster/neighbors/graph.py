@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cluster._arrays import NO_SLOTS, distinct, spans
-from stream_cluster._types import Floats, Slots
-from stream_cluster._workers import Workers
+from stream_cluster.base.types import Floats, Slots
+from stream_cluster.compute.arrays import NO_SLOTS, distinct, spans
+from stream_cluster.compute.workers import Workers
 from stream_cluster.neighbors.distance import locate
 from stream_cluster.neighbors.exact import Side, compare
 from stream_cluster.neighbors.found import LIST_LENGTH, Lists

@@ -7,8 +7,8 @@ point that leaves only loses its label's meaning, and in time the whole generati
 import hnswlib
 import numpy as np
 
-from stream_cluster._arrays import grown
-from stream_cluster._types import Floats, Slots
+from stream_cluster.base.types import Floats, Slots
+from stream_cluster.compute.arrays import grown
 from stream_cluster.neighbors.projection import Projection
 
 _LINKS_PER_NODE = 12

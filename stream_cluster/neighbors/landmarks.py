@@ -8,9 +8,9 @@ little with each batch. Both are searched until the sweep ends.
 
 import numpy as np
 
-from stream_cluster._arrays import NO_SLOTS, block_rows, spans
-from stream_cluster._compiled import bare_kernel
-from stream_cluster._types import Array, Floats, Slots
+from stream_cluster.base.types import Array, Floats, Slots
+from stream_cluster.compute.arrays import NO_SLOTS, block_rows, spans
+from stream_cluster.compute.kernels import bare_kernel
 from stream_cluster.neighbors.distance import scaled
 from stream_cluster.neighbors.index import Generation
 from stream_cluster.neighbors.links import Links

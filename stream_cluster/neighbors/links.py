@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cluster._arrays import grown, spans
-from stream_cluster._compiled import bare_kernel, step
-from stream_cluster._types import Array, Floats, Slots
+from stream_cluster.base.types import Array, Floats, Slots
+from stream_cluster.compute.arrays import grown, spans
+from stream_cluster.compute.kernels import bare_kernel, step
 from stream_cluster.neighbors.found import LIST_LENGTH, Lists, Offers
 
 _LAST = LIST_LENGTH - 1

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_cluster._types import Floats
+from stream_cluster.base.types import Floats
 
 _WIDTHS = (64, 128, 256)
 _PROBES = 256

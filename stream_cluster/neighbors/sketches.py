@@ -13,9 +13,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from stream_cluster._arrays import grown
-from stream_cluster._compiled import bare_kernel, step, summing_step
-from stream_cluster._types import Array, Floats, Slots
+from stream_cluster.base.types import Array, Floats, Slots
+from stream_cluster.compute.arrays import grown
+from stream_cluster.compute.kernels import bare_kernel, step, summing_step
 from stream_cluster.neighbors.distance import Located, read
 
 _NARROWEST = 64  # Dimensions. A shorter vector loads as quickly as its sketch would.

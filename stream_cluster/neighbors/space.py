@@ -5,10 +5,10 @@ from typing import Protocol
 
 import numpy as np
 
-from stream_cluster._arrays import spans, where
-from stream_cluster._heap import PeriodicRelease
-from stream_cluster._types import Array, Floats, Metric, Slots
-from stream_cluster._workers import Workers
+from stream_cluster.base.types import Array, Floats, Metric, Slots
+from stream_cluster.compute.arrays import spans, where
+from stream_cluster.compute.heap import PeriodicRelease
+from stream_cluster.compute.workers import Workers
 from stream_cluster.neighbors.distance import locate, scaled
 from stream_cluster.neighbors.exact import Side, compare
 from stream_cluster.neighbors.found import LIST_LENGTH, Found, Lists, Offers

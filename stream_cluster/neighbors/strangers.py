@@ -6,8 +6,8 @@ outside is compared with all of them, and walked again if that finds any it had 
 
 import numpy as np
 
-from stream_cluster._arrays import NO_SLOTS, where
-from stream_cluster._types import Floats, Slots
+from stream_cluster.base.types import Floats, Slots
+from stream_cluster.compute.arrays import NO_SLOTS, where
 from stream_cluster.neighbors.distance import locate
 from stream_cluster.neighbors.exact import Side, compare
 from stream_cluster.neighbors.found import Lists

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from stream_cluster._arrays import block_rows, grown
-from stream_cluster._compiled import bare_kernel
-from stream_cluster._types import Array, Floats, Slots
+from stream_cluster.base.types import Array, Floats, Slots
+from stream_cluster.compute.arrays import block_rows, grown
+from stream_cluster.compute.kernels import bare_kernel
 from stream_cluster.neighbors.distance import Located, locate, read
 
 _MAX_CHUNK_ROWS = 8192

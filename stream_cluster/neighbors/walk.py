@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cluster._compiled import bare_kernel, step
-from stream_cluster._types import Array, Floats, Slots
+from stream_cluster.base.types import Array, Floats, Slots
+from stream_cluster.compute.kernels import bare_kernel, step
 from stream_cluster.neighbors.distance import Located, prefetch, prefetch_row, quick_distance
 from stream_cluster.neighbors.found import LIST_LENGTH, Lists, Offers
 from stream_cluster.neighbors.links import Followers, LinkArrays, Links

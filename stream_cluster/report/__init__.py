@@ -6,7 +6,7 @@ import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from stream_cluster._snapshot import Snapshot
+    from stream_cluster.engine.snapshot import Snapshot
 
 
 def write_report(
@@ -16,7 +16,7 @@ def write_report(
     text_field: str | None = None,
     title: str | None = None,
 ) -> None:
-    from stream_cluster.report._contents import from_snapshot
-    from stream_cluster.report._page import write_page
+    from stream_cluster.report.contents import from_snapshot
+    from stream_cluster.report.page import write_page
 
     write_page(from_snapshot(snapshot), path, text_field=text_field, title=title)

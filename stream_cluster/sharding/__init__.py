@@ -1,6 +1,6 @@
 """A window whose vectors and indexes are spread over Ray actors."""
 
-from stream_cluster._types import Metric
+from stream_cluster.base.types import Metric
 from stream_cluster.neighbors.links import Links
 from stream_cluster.sharding.actors import RayActors
 from stream_cluster.sharding.space import ShardedSpace

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from stream_cluster._errors import ShardLostError, StreamClusterError
-from stream_cluster._types import Metric
+from stream_cluster.base.errors import ShardLostError, StreamClusterError
+from stream_cluster.base.types import Metric
 from stream_cluster.sharding.connection import connect
 from stream_cluster.sharding.shard import Shard, packed
 

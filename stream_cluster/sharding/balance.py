@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stream_cluster._arrays import where
-from stream_cluster._types import Array, Slots
+from stream_cluster.base.types import Array, Slots
+from stream_cluster.compute.arrays import where
 from stream_cluster.sharding.regions import Regions
 
 _MOST_LOAD = 1.1  # Of an equal share.

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from stream_cluster._errors import InputError, StreamClusterError
+from stream_cluster.base.errors import InputError, StreamClusterError
 
 QUIET_SWITCHES = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Use loopback, and look up no route.

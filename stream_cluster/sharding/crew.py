@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
-from stream_cluster._errors import ShardLostError
+from stream_cluster.base.errors import ShardLostError
 from stream_cluster.sharding.shard import Order, Status, packed
 
 

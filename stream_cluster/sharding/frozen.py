@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from stream_cluster._arrays import block_rows, spans, where
-from stream_cluster._errors import StreamClusterError
-from stream_cluster._types import Array, Floats, Slots
+from stream_cluster.base.errors import StreamClusterError
+from stream_cluster.base.types import Array, Floats, Slots
+from stream_cluster.compute.arrays import block_rows, spans, where
 from stream_cluster.neighbors.vectors import SharedVectors
 from stream_cluster.sharding.crew import Crew
 from stream_cluster.sharding.shard import Order

@@ -4,8 +4,8 @@ from collections import deque
 
 import numpy as np
 
-from stream_cluster._arrays import NO_SLOTS, block_rows, distinct, grown, spans, where
-from stream_cluster._types import Array, Floats, Slots
+from stream_cluster.base.types import Array, Floats, Slots
+from stream_cluster.compute.arrays import NO_SLOTS, block_rows, distinct, grown, spans, where
 from stream_cluster.neighbors.links import Links
 from stream_cluster.sharding import balance, routing
 from stream_cluster.sharding.regions import Closest, Regions, Take

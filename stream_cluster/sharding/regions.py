@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cluster._arrays import block_rows, grown, spans, where
-from stream_cluster._types import Array, Floats, Slots
+from stream_cluster.base.types import Array, Floats, Slots
+from stream_cluster.compute.arrays import block_rows, grown, spans, where
 from stream_cluster.hierarchy.means import group_sums
 from stream_cluster.neighbors.distance import scaled
 from stream_cluster.neighbors.vectors import SharedVectors

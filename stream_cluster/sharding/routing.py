@@ -7,7 +7,7 @@ nearer its regions are, and the lonelier the query is: most misses are among lon
 
 import numpy as np
 
-from stream_cluster._types import Array, Floats, Slots
+from stream_cluster.base.types import Array, Floats, Slots
 from stream_cluster.neighbors.found import LIST_LENGTH, Lists
 
 _WITNESSES = 8  # The nearest points found, whose lists are read.

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from stream_cluster._arrays import NO_SLOTS, where
-from stream_cluster._types import Array, Floats, Metric, Slots
-from stream_cluster._workers import Workers, serial_blas
+from stream_cluster.base.types import Array, Floats, Metric, Slots
+from stream_cluster.compute.arrays import NO_SLOTS, where
+from stream_cluster.compute.workers import Workers, serial_blas
 from stream_cluster.neighbors.found import Found, Lists, Offers
 from stream_cluster.neighbors.graph import NeighborGraph
 from stream_cluster.neighbors.links import LinkArrays, Links

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cluster._arrays import block_rows, spans, where
-from stream_cluster._heap import PeriodicRelease, release_free_memory
-from stream_cluster._types import Array, Floats, Metric, Slots
+from stream_cluster.base.types import Array, Floats, Metric, Slots
+from stream_cluster.compute.arrays import block_rows, spans, where
+from stream_cluster.compute.heap import PeriodicRelease, release_free_memory
 from stream_cluster.neighbors.found import Found, Lists, Offers
 from stream_cluster.neighbors.links import Links
 from stream_cluster.neighbors.space import EXACT_UP_TO

@@ -8,8 +8,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from stream_cluster._arrays import NO_SLOTS, distinct
-from stream_cluster._types import Array, Floats, Slots
+from stream_cluster.base.types import Array, Floats, Slots
+from stream_cluster.compute.arrays import NO_SLOTS, distinct
 from stream_cluster.window.items import Items
 from stream_cluster.window.keys import id_keys, vector_keys
 from stream_cluster.window.points import Points

@@ -6,9 +6,9 @@ without its holes, which renumbers the rows but keeps their order.
 
 import numpy as np
 
-from stream_cluster._arrays import NO_SLOTS, grown, where
-from stream_cluster._compiled import bare_kernel
-from stream_cluster._types import Array, Slots
+from stream_cluster.base.types import Array, Slots
+from stream_cluster.compute.arrays import NO_SLOTS, grown, where
+from stream_cluster.compute.kernels import bare_kernel
 from stream_cluster.window.keys import KeyTable
 from stream_cluster.window.points import Points
 

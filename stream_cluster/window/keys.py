@@ -7,9 +7,9 @@ name vectors by their key, so the hash function is part of the stored format.
 import numpy as np
 from xxhash import xxh3_128_digest
 
-from stream_cluster._arrays import grown
-from stream_cluster._compiled import bare_kernel, step
-from stream_cluster._types import Array, Floats, Slots
+from stream_cluster.base.types import Array, Floats, Slots
+from stream_cluster.compute.arrays import grown
+from stream_cluster.compute.kernels import bare_kernel, step
 
 _EMPTY = -1
 

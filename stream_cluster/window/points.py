@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stream_cluster._arrays import grown
-from stream_cluster._types import Array, Slots
+from stream_cluster.base.types import Array, Slots
+from stream_cluster.compute.arrays import grown
 from stream_cluster.window.keys import KeyTable
 
 

@@ -4,7 +4,7 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.batch_methods import random_questions
-from stream_cluster._errors import InputError
+from stream_cluster.base.errors import InputError
 from stream_cluster.batch import ADP, ADPE
 from stream_cluster.batch._density_peaks import PeakTree
 from tests.support import blob, labelled_set

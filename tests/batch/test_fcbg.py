@@ -8,7 +8,7 @@ from sklearn.datasets import load_digits, make_moons
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
-from stream_cluster._errors import InputError
+from stream_cluster.base.errors import InputError
 from stream_cluster.batch import FCBG
 from stream_cluster.batch._bipartite import project_on_simplex
 from tests.support import blob, labelled_set

@@ -4,7 +4,7 @@ from sklearn.cluster import SpectralClustering
 from sklearn.datasets import make_moons
 from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 
-from stream_cluster._errors import InputError
+from stream_cluster.base.errors import InputError
 from stream_cluster.batch import ROSC
 from stream_cluster.batch._robust_spectral import coefficients, similarities
 from tests.support import blob, labelled_set

@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 from stream_cluster import Engine
-from stream_cluster._spreadsheet import spreadsheet_safe
 from stream_cluster.cli import main
+from stream_cluster.state.spreadsheet import spreadsheet_safe
 from tests.support import blob
 
 # Three topics, taking turns.

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from stream_cluster import ContradictionError, Engine, InputError
-from stream_cluster._recording import Recorder
+from stream_cluster.engine.recording import Recorder
 
 
 class Model:

@@ -8,8 +8,8 @@ import msgpack
 import numpy as np
 import pytest
 
-from stream_cluster._errors import InputError
-from stream_cluster._limits import MAX_DIMENSION, MAX_ID_BYTES, MAX_METADATA_BYTES
+from stream_cluster.base.errors import InputError
+from stream_cluster.base.limits import MAX_DIMENSION, MAX_ID_BYTES, MAX_METADATA_BYTES
 from stream_cluster.connectors.decoding import Layout, MessageDecoder
 from stream_cluster.connectors.decoding.limits import (
     MAX_ITEMS_PER_MESSAGE,

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from stream_cluster._errors import InputError
-from stream_cluster._inputs import id_fault, metadata_fault, time_fault
+from stream_cluster.base.errors import InputError
+from stream_cluster.base.inputs import id_fault, metadata_fault, time_fault
 from stream_cluster.connectors.decoding import Layout, MessageDecoder
 from stream_cluster.connectors.decoding.vectors import decode_vector
 

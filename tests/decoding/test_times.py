@@ -2,7 +2,7 @@ from datetime import date, datetime
 
 import pytest
 
-from stream_cluster._errors import InputError
+from stream_cluster.base.errors import InputError
 from stream_cluster.connectors.decoding.times import decode_time
 
 MOMENT = 1706697000  # 2024-01-31 10:30 UTC

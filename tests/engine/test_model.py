@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from stream_cluster import Engine, InputError
-from stream_cluster._recording import Recorder
+from stream_cluster.engine.recording import Recorder
 from tests.engine.oracles import finch_levels, first_neighbors
 
 

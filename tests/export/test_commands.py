@@ -5,9 +5,9 @@ import pytest
 from typer.testing import CliRunner
 
 from stream_cluster import Engine
-from stream_cluster._errors import StreamClusterError
-from stream_cluster._recording import Recorder
+from stream_cluster.base.errors import StreamClusterError
 from stream_cluster.cli import app
+from stream_cluster.engine.recording import Recorder
 from stream_cluster.state.folder import StateFolder
 from tests.support import blob
 

@@ -12,8 +12,9 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
-from stream_cluster import Engine, _export
-from stream_cluster._errors import CheckpointError, InputError
+from stream_cluster import Engine
+from stream_cluster.base.errors import CheckpointError, InputError
+from stream_cluster.report import tables as contents
 from stream_cluster.state import export as stored
 from stream_cluster.state import tables
 from tests.support import blob
@@ -40,7 +41,7 @@ def read(folder, name="items"):
 
 
 def test_parquet_holds_the_snapshot(engine, tmp_path, monkeypatch):
-    monkeypatch.setattr(_export, "_BLOCK_ROWS", 7)
+    monkeypatch.setattr(contents, "_BLOCK_ROWS", 7)
     snapshot = engine.snapshot()
     snapshot.export(tmp_path / "out", vectors=True)
 
@@ -188,7 +189,7 @@ def test_an_unknown_format_is_refused(engine, tmp_path):
 
 
 def test_vectors_and_metadata_are_never_all_in_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(_export, "_BLOCK_BYTES", 100_000)
+    monkeypatch.setattr(contents, "_BLOCK_BYTES", 100_000)
     engine = Engine(n_jobs=1)
     engine.ingest(blob(1, 1000, dimension=1024), metadata=[{"text": "x" * 4096}] * 1000)
     snapshot = engine.snapshot()

@@ -6,8 +6,9 @@ from types import SimpleNamespace
 import pyarrow.parquet as pq
 import pytest
 
-from stream_cluster import Engine, ExportSchedule, _schedule
-from stream_cluster._errors import CheckpointError, InputError
+from stream_cluster import Engine, ExportSchedule
+from stream_cluster.base.errors import CheckpointError, InputError
+from stream_cluster.engine import schedule as scheduling
 from tests.support import blob
 
 
@@ -20,7 +21,7 @@ def engine():
 @pytest.fixture
 def clock(monkeypatch):
     clock = SimpleNamespace(now=0.0)
-    monkeypatch.setattr(_schedule, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(scheduling, "time", SimpleNamespace(monotonic=lambda: clock.now))
     return clock
 
 
@@ -38,7 +39,7 @@ def exported(folder):
 
 def poll_and_wait(schedule):
     began = schedule.poll()
-    _schedule._wait(schedule._writer)
+    scheduling._wait(schedule._writer)
     return began
 
 
@@ -86,13 +87,13 @@ def test_the_timer_fires_on_an_idle_stream(engine, tmp_path):
 
 
 def test_ingest_goes_on_during_a_slow_export(engine, tmp_path, monkeypatch):
-    release, export_snapshot = threading.Event(), _schedule.export_snapshot
+    release, export_snapshot = threading.Event(), scheduling.export_snapshot
 
     def slow(*arguments, **options):
         assert release.wait(60)
         export_snapshot(*arguments, **options)
 
-    monkeypatch.setattr(_schedule, "export_snapshot", slow)
+    monkeypatch.setattr(scheduling, "export_snapshot", slow)
     schedule = ExportSchedule(engine, tmp_path, every_items=10, vectors=True)
     feed(engine, 10)
     vectors = engine.snapshot().vectors

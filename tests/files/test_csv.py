@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from stream_cluster._errors import InputError
+from stream_cluster.base.errors import InputError
 from tests.files.reading import (
     ABOUT,
     DIMENSIONS,

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from typer.testing import CliRunner
 
 from stream_cluster import Engine
-from stream_cluster._errors import InputError
+from stream_cluster.base.errors import InputError
 from stream_cluster.cli import app
 from stream_cluster.report import _data, _layout
 from tests.support import blob, labelled_set

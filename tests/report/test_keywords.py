@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from stream_cluster._errors import InputError
-from stream_cluster._text import item_texts
-from stream_cluster.report._keywords import Vocabulary
+from stream_cluster.base.errors import InputError
+from stream_cluster.report.keywords import Vocabulary
+from stream_cluster.report.text import item_texts
 
 
 def keywords(*groups):

@@ -11,9 +11,9 @@ from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaConnectionError
 
 from stream_cluster import CheckpointError, Engine, InputError, ShardLostError
-from stream_cluster._recording import Recorder
 from stream_cluster.connectors.kafka import transactions
 from stream_cluster.connectors.service.errors import FencedError, RecoveryError
+from stream_cluster.engine.recording import Recorder
 from stream_cluster.state import checkpoint
 from tests.service.harness import (
     Crash,

@@ -6,8 +6,8 @@ import time
 import numpy as np
 import pytest
 
-from stream_cluster._recording import Recorder
 from stream_cluster.clusters import refresh
+from stream_cluster.engine.recording import Recorder
 from tests.service.harness import Crash, Process, assert_whole, failing, upserts, wait_for
 from tests.support import blob
 

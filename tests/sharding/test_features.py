@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from stream_cluster import Engine
-from stream_cluster._recording import Recorder
+from stream_cluster.engine.recording import Recorder
 from tests.sharding.streams import assert_same_window, feed, topics
 
 pytestmark = pytest.mark.usefixtures("crews")

@@ -8,7 +8,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from stream_cluster import Engine, InputError, _settings
+from stream_cluster import Engine, InputError
+from stream_cluster.base import settings as checks
 from stream_cluster.sharding.connection import QUIET_SWITCHES, connect
 from tests.sharding.streams import feed, topics
 
@@ -28,7 +29,7 @@ def test_an_address_needs_shards():
 
 def test_without_ray_the_error_names_the_extra(monkeypatch):
     monkeypatch.delitem(sys.modules, "ray", raising=False)
-    monkeypatch.setattr(_settings, "find_spec", lambda name: None)
+    monkeypatch.setattr(checks, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"\[ray\]"):
         Engine(shards=2)
 

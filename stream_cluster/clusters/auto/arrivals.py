@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from stream_cluster._compiled import bare_kernel, step
-from stream_cluster._types import Floats, Slots
+from stream_cluster.base.types import Floats, Slots
 from stream_cluster.clusters.auto.edges import View, before_gap, rejected_share, rejects, weigh
 from stream_cluster.clusters.auto.integers import wide
 from stream_cluster.clusters.auto.parts import APART, LOOSE, NONE, Members, move
+from stream_cluster.compute.kernels import bare_kernel, step
 from stream_cluster.neighbors.found import LIST_LENGTH
 
 WEAR_FOR_REVIEW = 0.3

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cluster._compiled import step
-from stream_cluster._types import Floats, Slots
+from stream_cluster.base.types import Floats, Slots
+from stream_cluster.compute.kernels import step
 from stream_cluster.neighbors.found import LIST_LENGTH
 
 _BY_RANK = (1 / (np.arange(LIST_LENGTH) + 8)).astype(np.float32)

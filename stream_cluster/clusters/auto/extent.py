@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from stream_cluster._arrays import where
 from stream_cluster.clusters.method import Graph
+from stream_cluster.compute.arrays import where
 
 _SAMPLE = 512
 _STALE_SHARE = 1 / 8

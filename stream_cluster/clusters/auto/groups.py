@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from stream_cluster._arrays import grown, where
-from stream_cluster._compiled import bare_kernel, step
-from stream_cluster._types import NOISE, Array, Slots
-from stream_cluster._workers import Workers
+from stream_cluster.base.types import NOISE, Array, Slots
 from stream_cluster.clusters.auto.edges import View
 from stream_cluster.clusters.auto.integers import wide
 from stream_cluster.clusters.auto.parts import NONE, Parts
 from stream_cluster.clusters.auto.score import Score
 from stream_cluster.clusters.auto.seams import Borders, judge, survey
+from stream_cluster.compute.arrays import grown, where
+from stream_cluster.compute.kernels import bare_kernel, step
+from stream_cluster.compute.workers import Workers
 from stream_cluster.neighbors.found import LIST_LENGTH
 
 _FLAT = 16  # Dimensions.

@@ -6,9 +6,7 @@ of an allowance that each change adds to, so no batch pays for the size of the w
 
 import numpy as np
 
-from stream_cluster._arrays import NO_SLOTS, distinct, where
-from stream_cluster._types import NOISE, Floats, Slots
-from stream_cluster._workers import Workers
+from stream_cluster.base.types import NOISE, Floats, Slots
 from stream_cluster.clusters.auto import arrivals
 from stream_cluster.clusters.auto.edges import View
 from stream_cluster.clusters.auto.extent import Extent
@@ -19,6 +17,8 @@ from stream_cluster.clusters.auto.review import reviewed
 from stream_cluster.clusters.auto.score import Score
 from stream_cluster.clusters.auto.seams import STRONGEST_HABIT
 from stream_cluster.clusters.method import Graph, GraphChange, Regrouping
+from stream_cluster.compute.arrays import NO_SLOTS, distinct, where
+from stream_cluster.compute.workers import Workers
 from stream_cluster.neighbors.found import LIST_LENGTH
 
 _REVIEWS_PER_CHANGE = 6

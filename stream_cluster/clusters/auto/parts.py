@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cluster._arrays import grown, where
-from stream_cluster._compiled import bare_kernel, step
-from stream_cluster._types import NOISE, Floats, Slots
+from stream_cluster.base.types import NOISE, Floats, Slots
 from stream_cluster.clusters.auto.edges import View
 from stream_cluster.clusters.auto.integers import wide
+from stream_cluster.compute.arrays import grown, where
+from stream_cluster.compute.kernels import bare_kernel, step
 from stream_cluster.neighbors.found import LIST_LENGTH
 
 LARGEST = 2048

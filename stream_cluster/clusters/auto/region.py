@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cluster._arrays import spans
-from stream_cluster._compiled import bare_kernel
-from stream_cluster._types import Floats, Slots
-from stream_cluster._workers import Workers
+from stream_cluster.base.types import Floats, Slots
 from stream_cluster.clusters.auto.edges import View, rejects, strength, weigh
 from stream_cluster.clusters.auto.integers import wide
 from stream_cluster.clusters.auto.parts import NONE, Members
+from stream_cluster.compute.arrays import spans
+from stream_cluster.compute.kernels import bare_kernel
+from stream_cluster.compute.workers import Workers
 from stream_cluster.neighbors.found import LIST_LENGTH
 
 _NODES_PER_TASK = 256

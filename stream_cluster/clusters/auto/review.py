@@ -5,8 +5,7 @@ The search is one round of Leiden: move points, then FINCH's first groups, then 
 
 import numpy as np
 
-from stream_cluster._compiled import bare_kernel
-from stream_cluster._types import Array, Floats, Slots
+from stream_cluster.base.types import Array, Floats, Slots
 from stream_cluster.clusters.auto.integers import wide
 from stream_cluster.clusters.auto.parts import LARGEST, NONE
 from stream_cluster.clusters.auto.region import Region, coarsened
@@ -18,6 +17,7 @@ from stream_cluster.clusters.auto.score import (
     joining_cost,
     loyalty,
 )
+from stream_cluster.compute.kernels import bare_kernel
 
 _SWEEPS = 3
 _ISOLATED = 0.1

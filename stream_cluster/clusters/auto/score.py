@@ -11,7 +11,7 @@ window, where few labels are at stake, and held ever more firmly as it grows.
 import math
 from typing import NamedTuple
 
-from stream_cluster._compiled import step
+from stream_cluster.compute.kernels import step
 
 _PRICE = 0.2
 _SCALE = 110.0

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cluster._compiled import bare_kernel, step
-from stream_cluster._types import Array, Floats, Slots
+from stream_cluster.base.types import Array, Floats, Slots
 from stream_cluster.clusters.auto.edges import View, listed, weigh
 from stream_cluster.clusters.auto.integers import wide
 from stream_cluster.clusters.auto.parts import LARGEST, NONE, Members
 from stream_cluster.clusters.auto.score import Score, joining_cost
+from stream_cluster.compute.kernels import bare_kernel, step
 from stream_cluster.neighbors.found import LIST_LENGTH
 
 # In a smooth sample of dimension d, log(distance[k] / distance[k - 1]) has mean 1 / (k d) and the

@@ -6,14 +6,14 @@
 
 from typing import Any
 
-from stream_cluster._arrays import NO_SLOTS
-from stream_cluster._types import ItemId, Slots
+from stream_cluster.base.types import ItemId, Slots
 from stream_cluster.clusters.corrections.ledger import Ledger
 from stream_cluster.clusters.corrections.overlay import Overlay
 from stream_cluster.clusters.corrections.questions import choose
 from stream_cluster.clusters.corrections.requests import Requests
 from stream_cluster.clusters.method import Graph, GraphChange, Regrouping
 from stream_cluster.clusters.partition import Partition
+from stream_cluster.compute.arrays import NO_SLOTS
 from stream_cluster.window import Window, WindowChange
 
 

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cluster._arrays import where
-from stream_cluster._types import Array, Labels, Slots
+from stream_cluster.base.types import Array, Labels, Slots
 from stream_cluster.clusters.corrections.ledger import NO_SIDE, Ledger
 from stream_cluster.clusters.corrections.peaks import Forest, cut
+from stream_cluster.compute.arrays import where
 
 # A piece with less of its border inside its own group may leave without taking the group along.
 _FIRM_SHARE = 0.95

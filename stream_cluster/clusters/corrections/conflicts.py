@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stream_cluster._types import Slots
+from stream_cluster.base.types import Slots
 from stream_cluster.clusters.corrections.ledger import NO_SIDE, Ledger, Pair
 
 _Trail = dict[int, tuple[int, str] | None]  # Node -> the node before it, and what ties the two.

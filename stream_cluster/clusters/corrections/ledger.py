@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from stream_cluster._arrays import distinct, grown, objects, where
-from stream_cluster._types import Array, ItemId, Slots
+from stream_cluster.base.conversions import objects
+from stream_cluster.base.types import Array, ItemId, Slots
+from stream_cluster.compute.arrays import distinct, grown, where
 from stream_cluster.window import Window, WindowChange
 
 Pair: TypeAlias = tuple[ItemId, ItemId]

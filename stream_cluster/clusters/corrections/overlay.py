@@ -7,13 +7,13 @@ here is a cache.
 
 import numpy as np
 
-from stream_cluster._arrays import NO_SLOTS, distinct, grown, where
-from stream_cluster._types import NOISE, Array, Labels, Slots
+from stream_cluster.base.types import NOISE, Array, Labels, Slots
 from stream_cluster.clusters.corrections.assembly import Assembly, Division, divide
 from stream_cluster.clusters.corrections.ledger import Ledger
 from stream_cluster.clusters.corrections.peaks import Forest
 from stream_cluster.clusters.joining import vote
 from stream_cluster.clusters.method import Graph, GraphChange, Regrouping
+from stream_cluster.compute.arrays import NO_SLOTS, distinct, grown, where
 
 _TURNOVER = 0.5  # The share of a group that may come or go before it is cut afresh.
 _NO_PIECE = -1

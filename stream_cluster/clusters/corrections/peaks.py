@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cluster._arrays import NO_SLOTS, where
-from stream_cluster._types import Array, Labels, Slots
+from stream_cluster.base.types import Array, Labels, Slots
 from stream_cluster.clusters.corrections.ledger import NO_SIDE, Ledger
 from stream_cluster.clusters.method import Graph
+from stream_cluster.compute.arrays import NO_SLOTS, where
 
 _NEIGHBORS = 10  # They give a point's density, and a peak has no denser one among them.
 

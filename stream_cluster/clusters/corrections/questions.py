@@ -13,12 +13,12 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from stream_cluster._arrays import block_rows, spans, where
-from stream_cluster._types import NOISE, Array, Floats, Labels, Slots
+from stream_cluster.base.types import NOISE, Array, Floats, Labels, Slots
 from stream_cluster.clusters.corrections.assembly import Assembly
 from stream_cluster.clusters.corrections.ledger import Ledger
 from stream_cluster.clusters.corrections.peaks import Contacts, Forest, cut
 from stream_cluster.clusters.method import Graph
+from stream_cluster.compute.arrays import block_rows, spans, where
 
 _REGIONS_PER_CLUSTER = 1.5
 _REGIONS_PER_ANSWER = 0.4

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from stream_cluster import _inputs
-from stream_cluster._arrays import distinct, where
-from stream_cluster._errors import ContradictionError, InputError
-from stream_cluster._types import NOISE, ItemId, Slots
+from stream_cluster.base import inputs
+from stream_cluster.base.errors import ContradictionError, InputError
+from stream_cluster.base.types import NOISE, ItemId, Slots
 from stream_cluster.clusters.corrections import conflicts
 from stream_cluster.clusters.corrections.ledger import NO_SIDE, Ledger, pair_of
 from stream_cluster.clusters.partition import Partition
+from stream_cluster.compute.arrays import distinct, where
 from stream_cluster.window import Window
 
 Record = dict[str, Any]
@@ -32,7 +32,7 @@ class Requests:
         if op == "merge":
             return self._check_merge(request["cluster"], request["other"])
         if op == "split":
-            return self._check_split(_inputs.as_ids(request["ids"], None).tolist())
+            return self._check_split(inputs.as_ids(request["ids"], None).tolist())
         (a, b), slots = self._items([request["a"], request["b"]])
         if a == b:
             raise InputError(f"Both ids are {a!r}. An answer is about two different items.")
@@ -111,7 +111,7 @@ class Requests:
     def _items(self, given: list[Any]) -> tuple[list[ItemId], Slots]:
         textual = self._window.id_kind == "str"
         for value in given:
-            if fault := _inputs.id_fault(value):
+            if fault := inputs.id_fault(value):
                 raise InputError(f"{reprlib.repr(value)} cannot name an item: {fault}.")
             if self._window.id_kind is not None and isinstance(value, str) != textual:
                 raise InputError(

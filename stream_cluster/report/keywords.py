@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 
-from stream_cluster._types import Array
+from stream_cluster.base.types import Array
 
 # scikit-learn's list also drops words that make fine topics.
 _TOPICAL = """amount back bill bottom call cry detail empty fill find fire found front full interest

@@ -5,8 +5,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from stream_cluster._arrays import block_rows, spans, where
-from stream_cluster._types import Array, Floats
+from stream_cluster.base.types import Array, Floats
+from stream_cluster.compute.arrays import block_rows, spans, where
 from stream_cluster.neighbors.space import FrozenVectors
 from stream_cluster.state.checkpoint import Blocks
 

@@ -8,17 +8,17 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from stream_cluster import Engine
-from stream_cluster._display import counted
-from stream_cluster._errors import InputError
-from stream_cluster._recording import Recorder
-from stream_cluster._text import USUAL_FIELDS, item_texts
-from stream_cluster._types import NOISE, ItemId
+from stream_cluster.base.errors import InputError
+from stream_cluster.base.types import NOISE, ItemId
 from stream_cluster.cli import options
 from stream_cluster.connectors.files import Rows, open_rows
 from stream_cluster.connectors.files.batches import FileBatches
 from stream_cluster.connectors.files.labels import RowLabels
 from stream_cluster.connectors.files.output import Rejects
-from stream_cluster.connectors.service.loop import Batch, process
+from stream_cluster.connectors.loop import Batch, process
+from stream_cluster.engine.recording import Recorder
+from stream_cluster.report.printing import counted
+from stream_cluster.report.text import USUAL_FIELDS, item_texts
 
 _BATCH_SIZE = 1_000
 _CLUSTERS_SHOWN = 5

@@ -13,10 +13,10 @@ from uuid import UUID
 import msgpack
 import numpy as np
 
-from stream_cluster import _limits
-from stream_cluster._arrays import kernel_ready, objects
-from stream_cluster._errors import InputError
-from stream_cluster._types import Array, Floats, Metric
+from stream_cluster.base import limits
+from stream_cluster.base.conversions import kernel_ready, objects
+from stream_cluster.base.errors import InputError
+from stream_cluster.base.types import Array, Floats, Metric
 
 _INT64 = np.iinfo(np.int64)
 _NOT_A_DIMENSION = re.compile(
@@ -39,10 +39,10 @@ def as_vectors(X: Any, metric: Metric, dimension: int | None) -> Floats:
             "Reshape your data: for one embedding, pass [vector] or vector[None, :]."
         )
     rows, width = table.shape
-    if rows and not 1 <= width <= _limits.MAX_DIMENSION:
+    if rows and not 1 <= width <= limits.MAX_DIMENSION:
         raise InputError(
             f"X has {width} feature(s) (shape={table.shape}) while a minimum of 1 is required, "
-            f"and at most {_limits.MAX_DIMENSION:,}. Pass one embedding per row."
+            f"and at most {limits.MAX_DIMENSION:,}. Pass one embedding per row."
         )
     if rows and dimension is not None and width != dimension:
         raise InputError(
@@ -126,8 +126,8 @@ def _stack_rows(table: Array) -> Array:
 def vector_faults(X: Floats, metric: Metric) -> dict[int, str]:
     """Why each unusable row of a float32 matrix is so."""
     squares = np.einsum("ij,ij->i", X, X)
-    least = _limits.MIN_COSINE_NORM**2 if metric == "cosine" else 0.0
-    usable = (squares >= least) & (squares <= _limits.MAX_NORM**2)
+    least = limits.MIN_COSINE_NORM**2 if metric == "cosine" else 0.0
+    usable = (squares >= least) & (squares <= limits.MAX_NORM**2)
     return {int(row): _vector_fault(X[row], squares[row]) for row in (~usable).nonzero()[0]}
 
 
@@ -140,7 +140,7 @@ def _vector_fault(vector: Floats, square: float) -> str:
             f"{np.isinf(vector).argmax()}; drop or re-embed it"
         )
     if square > 1:
-        return f"its vector is longer than {_limits.MAX_NORM:g}; scale the data down"
+        return f"its vector is longer than {limits.MAX_NORM:g}; scale the data down"
     return "it is a zero vector, which has no direction under cosine; drop it or use euclidean"
 
 
@@ -191,8 +191,8 @@ def id_fault(value: Any) -> str | None:
             size = len(value.encode())
         except UnicodeEncodeError:
             return "its id is not valid Unicode text"
-        too_long = size > _limits.MAX_ID_BYTES
-        return f"its id is longer than {_limits.MAX_ID_BYTES:,} bytes" if too_long else None
+        too_long = size > limits.MAX_ID_BYTES
+        return f"its id is longer than {limits.MAX_ID_BYTES:,} bytes" if too_long else None
     if isinstance(value, bool) or not isinstance(value, int | Integral):
         return f"its id is a {type(value).__name__}; use integers or strings"
     if not _INT64.min <= int(value) <= _INT64.max:
@@ -209,7 +209,7 @@ def as_times(timestamps: Any, rows: int) -> Array:
         seconds = column.astype(np.float64)
     else:
         seconds = np.array([as_seconds(value) for value in column], np.float64)
-    if not (np.abs(seconds) <= _limits.LATEST_TIME).all():
+    if not (np.abs(seconds) <= limits.LATEST_TIME).all():
         _check_each(seconds.tolist(), time_fault)
     return seconds
 
@@ -235,12 +235,12 @@ def as_seconds(value: Any) -> float:
 def time_fault(seconds: float) -> str | None:
     if not math.isfinite(seconds):
         return "its time is missing or is not a time; use Unix seconds or datetimes"
-    if seconds > _limits.LATEST_TIME:
+    if seconds > limits.LATEST_TIME:
         return (
             f"its time, {seconds:.0f}, is past the year 2200 and so probably in milliseconds; "
             "divide by 1000 to get Unix seconds"
         )
-    if seconds < -_limits.LATEST_TIME:
+    if seconds < -limits.LATEST_TIME:
         return f"its time, {seconds:.0f}, is before the year 1740; use Unix seconds or datetimes"
     return None
 
@@ -280,9 +280,9 @@ def _pack(value: Any) -> bytes | None:
         raise ValueError(
             f"its metadata cannot be stored ({error}); use text, numbers, lists and dicts"
         ) from None
-    if len(packed) > _limits.MAX_METADATA_BYTES:
+    if len(packed) > limits.MAX_METADATA_BYTES:
         raise ValueError(
-            f"its metadata is larger than {_limits.MAX_METADATA_BYTES:,} bytes; keep a reference"
+            f"its metadata is larger than {limits.MAX_METADATA_BYTES:,} bytes; keep a reference"
         )
     return packed
 

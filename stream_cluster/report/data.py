@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from stream_cluster._results import Cluster
-from stream_cluster._text import item_texts
-from stream_cluster._types import NOISE, Array
-from stream_cluster.report._contents import Contents
-from stream_cluster.report._keywords import Vocabulary
-from stream_cluster.report._layout import Layout, lay_out, nearest_clusters, region_centres
-from stream_cluster.report._timeline import timeline
+from stream_cluster.base.results import Cluster
+from stream_cluster.base.types import NOISE, Array
+from stream_cluster.report.contents import Contents
+from stream_cluster.report.keywords import Vocabulary
+from stream_cluster.report.layout import Layout, lay_out, nearest_clusters, region_centres
+from stream_cluster.report.text import item_texts
+from stream_cluster.report.timeline import timeline
 
 MAX_ITEMS = 100_000
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from stream_cluster._types import NOISE
-from stream_cluster.report._contents import Contents, Sample
+from stream_cluster.base.types import NOISE
+from stream_cluster.report.contents import Contents, Sample
 
 _MAX_SAMPLES = 120
 _MAX_SERIES = 3000

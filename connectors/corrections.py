@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from stream_cluster._errors import InputError
-from stream_cluster._results import Update
-from stream_cluster._types import ItemId
+from stream_cluster.base.errors import InputError
+from stream_cluster.base.results import Update
+from stream_cluster.base.types import ItemId
 
 if TYPE_CHECKING:
     from stream_cluster import Engine

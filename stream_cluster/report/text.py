@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from stream_cluster._errors import InputError
+from stream_cluster.base.errors import InputError
 
 USUAL_FIELDS = (
     "text",

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from stream_cluster._errors import InputError
-from stream_cluster._recording import Recorder
-from stream_cluster._snapshot import Snapshot
+from stream_cluster.base.errors import InputError
+from stream_cluster.engine.recording import Recorder
+from stream_cluster.engine.snapshot import Snapshot
 from stream_cluster.state.export import find_export
 from stream_cluster.state.folder import load_newest
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from stream_cluster._errors import InputError
-from stream_cluster._results import Update
-from stream_cluster._types import Array, ItemId
-from stream_cluster.connectors.service.corrections import Correction
+from stream_cluster.base.errors import InputError
+from stream_cluster.base.results import Update
+from stream_cluster.base.types import Array, ItemId
+from stream_cluster.connectors.corrections import Correction
 
 if TYPE_CHECKING:
     from stream_cluster import Engine
-    from stream_cluster._recording import Recorder
+    from stream_cluster.engine.recording import Recorder
 
 
 @dataclass(kw_only=True)

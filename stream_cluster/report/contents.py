@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import orjson
 
-from stream_cluster._inputs import unpack_metadata
-from stream_cluster._results import Cluster, Event, Exemplar
-from stream_cluster._types import Array, Floats, Labels
+from stream_cluster.base.inputs import unpack_metadata
+from stream_cluster.base.results import Cluster, Event, Exemplar
+from stream_cluster.base.types import Array, Floats, Labels
 from stream_cluster.state.export import read_exported_table, read_manifest
 
 if TYPE_CHECKING:
-    from stream_cluster._snapshot import Snapshot
+    from stream_cluster.engine.snapshot import Snapshot
 
 Sample: TypeAlias = tuple[int, float | None, Array, Array]  # Items seen, clock, ids, sizes.
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from stream_cluster._errors import InputError
-from stream_cluster._types import Metric
+from stream_cluster.base.errors import InputError
+from stream_cluster.base.types import Metric
 
 METHODS = ("auto", "finch", "fcbg", "rosc")
 MOST_SHARDS = 512  # Their regions are numbered in 16 bits.

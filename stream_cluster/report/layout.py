@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from stream_cluster._types import Array
-from stream_cluster.report._contents import Contents
+from stream_cluster.base.types import Array
+from stream_cluster.report.contents import Contents
 
 COLOURS = 12  # As many as shared.js has.
 

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from stream_cluster._arrays import block_rows, objects, spans
-from stream_cluster._core import Core
-from stream_cluster._inputs import unpack_metadata
-from stream_cluster._results import Cluster, Exemplar, read_only
-from stream_cluster._types import Array, Floats, Labels, Metric
+from stream_cluster.base.conversions import objects
+from stream_cluster.base.inputs import unpack_metadata
+from stream_cluster.base.results import Cluster, Exemplar, read_only
+from stream_cluster.base.types import Array, Floats, Labels, Metric
 from stream_cluster.clusters.views import FrozenGraph
+from stream_cluster.compute.arrays import block_rows, spans
+from stream_cluster.engine.core import Core
 
 if TYPE_CHECKING:
     import pyarrow
@@ -89,13 +90,13 @@ class Snapshot:
         self, path: str | os.PathLike[str], *, format: str = "parquet", vectors: bool = False
     ) -> None:
         """Write a folder with a manifest, items and clusters: "parquet", "jsonl" or "csv"."""
-        from stream_cluster._export import export_snapshot
+        from stream_cluster.report.tables import export_snapshot
 
         export_snapshot(self, path, format=format, vectors=vectors)
 
     def to_arrow(self, *, vectors: bool = False) -> "pyarrow.Table":
         """The items as the table that `export` writes."""
-        from stream_cluster._export import items_table
+        from stream_cluster.report.tables import items_table
 
         return items_table(self, vectors=vectors)
 
@@ -112,12 +113,12 @@ class Snapshot:
         write_report(self, path, text_field=text_field, title=title)
 
     def __repr__(self) -> str:
-        from stream_cluster._display import snapshot_text
+        from stream_cluster.report.printing import snapshot_text
 
         return snapshot_text(self)
 
     def _repr_html_(self) -> str:
-        from stream_cluster._display import snapshot_html
+        from stream_cluster.report.printing import snapshot_html
 
         return snapshot_html(self)
 

@@ -1,11 +1,11 @@
 """Small array helpers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from stream_cluster._types import Array, Floats, Slots
+from stream_cluster.base.types import Array, Slots
 
 NO_SLOTS: Slots = np.empty(0, np.int32)
 
@@ -18,16 +18,6 @@ def grown(array: Array, length: int, fill: Any) -> Array:
     longer[: len(array)] = array
     longer[len(array) :] = fill
     return longer
-
-
-def kernel_ready(vectors: Array) -> Floats:
-    """As float32 in the one layout that kernels are compiled for; a copy only if need be."""
-    return np.require(vectors, np.float32, ["C", "A", "W", "E"])
-
-
-def objects(values: Sequence[Any]) -> Array:
-    """One entry per value, even where the values are lists."""
-    return np.fromiter(values, dtype=object, count=len(values))
 
 
 def where(mask: Array) -> Slots:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from stream_cluster._errors import InputError
+from stream_cluster.base.errors import InputError
 
 
 @contextmanager

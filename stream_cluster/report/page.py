@@ -15,9 +15,9 @@ import jinja2
 import numpy as np
 import orjson
 
-from stream_cluster._whole_file import whole_file
-from stream_cluster.report._contents import Contents
-from stream_cluster.report._data import page_data
+from stream_cluster.report.contents import Contents
+from stream_cluster.report.data import page_data
+from stream_cluster.state.whole_file import whole_file
 
 _SCRIPTS = ("shared.js", "map.js", "clusters.js", "hierarchy.js", "timeline.js", "main.js")
 

@@ -16,13 +16,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from stream_cluster._errors import CheckpointError, InputError
-from stream_cluster._export import export_snapshot
+from stream_cluster.base.errors import CheckpointError, InputError
+from stream_cluster.report.tables import export_snapshot
 from stream_cluster.state import export as stored
 
 if TYPE_CHECKING:
-    from stream_cluster._engine import Engine
-    from stream_cluster._snapshot import Snapshot
+    from stream_cluster.engine.engine import Engine
+    from stream_cluster.engine.snapshot import Snapshot
 
 _TICK_SECONDS = 0.05
 _RETRY_SECONDS = 10.0

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from stream_cluster._results import Cluster
-from stream_cluster._text import item_texts
-from stream_cluster._types import NOISE
+from stream_cluster.base.results import Cluster
+from stream_cluster.base.types import NOISE
+from stream_cluster.report.text import item_texts
 
 if TYPE_CHECKING:
-    from stream_cluster._engine import Engine
-    from stream_cluster._snapshot import Snapshot
+    from stream_cluster.engine.engine import Engine
+    from stream_cluster.engine.snapshot import Snapshot
 
 _ROWS = 10
 _EXEMPLAR_LENGTH = 70

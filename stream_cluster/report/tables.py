@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import orjson
 
-from stream_cluster._inputs import unpack_metadata
-from stream_cluster._types import NOISE, Array, Floats
+from stream_cluster.base.inputs import unpack_metadata
+from stream_cluster.base.types import NOISE, Array, Floats
 from stream_cluster.state.export import Table, check_format, write_export
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from stream_cluster._snapshot import Snapshot
+    from stream_cluster.engine.snapshot import Snapshot
 
 # A block bounds both the memory an export takes and the time one call can hold the GIL.
 _BLOCK_ROWS = 16_384

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from stream_cluster._types import Array, Floats, ItemId, Labels
+from stream_cluster.base.types import Array, Floats, ItemId, Labels
 
 EventKind: TypeAlias = Literal["born", "merged", "split", "expired", "drift", "refresh_failed"]
 

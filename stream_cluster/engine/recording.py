@@ -8,16 +8,17 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from stream_cluster._arrays import objects, where
-from stream_cluster._checkpoint import Capture, restore
-from stream_cluster._core import Operation, Step
-from stream_cluster._engine import Engine
-from stream_cluster._errors import CheckpointError
-from stream_cluster._inputs import unpack_metadata
-from stream_cluster._results import Update
-from stream_cluster._types import Array, Floats, ItemId
+from stream_cluster.base.conversions import objects
+from stream_cluster.base.errors import CheckpointError
+from stream_cluster.base.inputs import unpack_metadata
+from stream_cluster.base.results import Update
+from stream_cluster.base.types import Array, Floats, ItemId
 from stream_cluster.clusters.history import event_from, event_record
 from stream_cluster.clusters.partition import Decisions
+from stream_cluster.compute.arrays import where
+from stream_cluster.engine.capture import Capture, restore
+from stream_cluster.engine.core import Operation, Step
+from stream_cluster.engine.engine import Engine
 from stream_cluster.state.checkpoint import read_checkpoint
 from stream_cluster.window import IdKind, Rows
 

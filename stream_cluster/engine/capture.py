@@ -11,15 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from stream_cluster._arrays import objects, spans
-from stream_cluster._checkpoint_vectors import stored_vectors, vector_arrays
-from stream_cluster._core import Core
-from stream_cluster._errors import CheckpointError, StreamClusterError
-from stream_cluster._settings import EMBEDDED, Settings
-from stream_cluster._types import Array
-from stream_cluster._workers import serial_blas
+from stream_cluster.base.conversions import objects
+from stream_cluster.base.errors import CheckpointError, StreamClusterError
+from stream_cluster.base.settings import EMBEDDED, Settings
+from stream_cluster.base.types import Array
 from stream_cluster.clusters.history import History
 from stream_cluster.clusters.views import FrozenGraph
+from stream_cluster.compute.arrays import spans
+from stream_cluster.compute.workers import serial_blas
+from stream_cluster.engine.capture_vectors import stored_vectors, vector_arrays
+from stream_cluster.engine.core import Core
 from stream_cluster.neighbors.links import LinkArrays
 from stream_cluster.state.checkpoint import Blocks, write_checkpoint
 

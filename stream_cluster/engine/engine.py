@@ -11,16 +11,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from stream_cluster import _inputs
-from stream_cluster._arrays import spans
-from stream_cluster._checkpoint import Capture, restore
-from stream_cluster._core import Core, Operation, Step
-from stream_cluster._errors import InputError, StreamClusterError
-from stream_cluster._results import Explanation, Update, read_only
-from stream_cluster._settings import EMBEDDED, Settings, checked
-from stream_cluster._snapshot import Snapshot
-from stream_cluster._types import Array, ItemId, Labels
+from stream_cluster.base import inputs
+from stream_cluster.base.errors import InputError, StreamClusterError
+from stream_cluster.base.results import Explanation, Update, read_only
+from stream_cluster.base.settings import EMBEDDED, Settings, checked
+from stream_cluster.base.types import Array, ItemId, Labels
 from stream_cluster.clusters.refresh import draw, draws_in_batch
+from stream_cluster.compute.arrays import spans
+from stream_cluster.engine.capture import Capture, restore
+from stream_cluster.engine.core import Core, Operation, Step
+from stream_cluster.engine.snapshot import Snapshot
 from stream_cluster.state.checkpoint import read_checkpoint
 from stream_cluster.state.folder import load_newest
 from stream_cluster.window import IdKind, Rows
@@ -107,7 +107,7 @@ class Engine:
         """The cluster that each row is in or would join, or -1. Changes nothing."""
         with self._using() as core:
             self._checked_columns(X)
-            return core.predict(_inputs.as_vectors(X, core.settings.metric, core.window.dimension))
+            return core.predict(inputs.as_vectors(X, core.settings.metric, core.window.dimension))
 
     def remove(self, ids: Any) -> Update:
         """Delete items. Ids that are not in the window are ignored."""
@@ -116,8 +116,8 @@ class Engine:
 
     def advance(self, time: float | datetime | np.datetime64) -> Update:
         """Move the clock forward, so that items expire on an idle stream."""
-        seconds = _inputs.as_seconds(time)
-        if fault := _inputs.time_fault(seconds):
+        seconds = inputs.as_seconds(time)
+        if fault := inputs.time_fault(seconds):
             raise InputError(f"advance({time!r}) was refused: {fault}.")
         with self._using(changing=True) as core:
             return self._change(core, Operation(clock=seconds))
@@ -282,7 +282,7 @@ class Engine:
             self._core.close()
             self._start(core)
             vars(self).pop("feature_names_in_", None)
-            self._remember_columns(_inputs.column_names(X))
+            self._remember_columns(inputs.column_names(X))
             latest: dict[ItemId, int] = {}
             for span in spans(len(rows.ids), _rows_per_batch(core.settings)):
                 self.update_ = update = self._change(core, _arrival_of(rows.part(span)))
@@ -332,7 +332,7 @@ class Engine:
         return f"{type(self).__name__}({', '.join(chosen)})"
 
     def _repr_html_(self) -> str:
-        from stream_cluster._display import engine_html
+        from stream_cluster.report.printing import engine_html
 
         return engine_html(self)
 
@@ -381,7 +381,7 @@ class Engine:
 
     def _checked_columns(self, X: Any) -> list[str] | None:
         """Vectors are read by position, so the same columns in another order would be misread."""
-        names = _inputs.column_names(X)
+        names = inputs.column_names(X)
         if names is not None and hasattr(self, "feature_names_in_"):
             known = self.feature_names_in_.tolist()
             if names != known and sorted(names) == sorted(known):
@@ -402,14 +402,14 @@ class Engine:
     @staticmethod
     def _arrival(core: Core, X: Any, ids: Any, timestamps: Any, metadata: Any) -> Operation:
         window = core.window
-        vectors = _inputs.as_vectors(X, core.settings.metric, window.dimension)
+        vectors = inputs.as_vectors(X, core.settings.metric, window.dimension)
         count, kind = len(vectors), _kind_of(None)
         if ids is None:
             ids = np.arange(window.items_seen, window.items_seen + count, dtype=np.int64)
         else:
-            kind = _kind_of(ids := _inputs.as_ids(ids, count))
-        times = None if timestamps is None else _inputs.as_times(timestamps, count)
-        metadata = None if metadata is None else _inputs.as_metadata(metadata, count)
+            kind = _kind_of(ids := inputs.as_ids(ids, count))
+        times = None if timestamps is None else inputs.as_times(timestamps, count)
+        metadata = None if metadata is None else inputs.as_metadata(metadata, count)
         if count == 0:
             return Operation()
         if window.id_kind not in (None, kind):
@@ -426,7 +426,7 @@ class Engine:
     @staticmethod
     def _known_ids(core: Core, ids: Any) -> Array:
         """Ids to look up, refused if they are not of the engine's kind."""
-        given, kind = _inputs.as_ids(ids, None), core.window.id_kind
+        given, kind = inputs.as_ids(ids, None), core.window.id_kind
         if len(given) and kind is not None and (kind == "str") != (given.dtype == object):
             raise InputError(
                 f"This engine's ids are {_ID_KINDS['str' if kind == 'str' else 'int']}, but "

@@ -11,17 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_cluster._arrays import where
-from stream_cluster._errors import ShardLostError, StreamClusterError
-from stream_cluster._results import Update, read_only
-from stream_cluster._settings import Settings
-from stream_cluster._types import Array, Floats, Labels
-from stream_cluster._workers import Workers, serial_blas, thread_count
+from stream_cluster.base.errors import ShardLostError, StreamClusterError
+from stream_cluster.base.results import Update, read_only
+from stream_cluster.base.settings import Settings
+from stream_cluster.base.types import Array, Floats, Labels
 from stream_cluster.clusters.corrections import Corrections
 from stream_cluster.clusters.decider import Decider
 from stream_cluster.clusters.partition import Decisions, Partition
 from stream_cluster.clusters.refresh import Drawing
 from stream_cluster.clusters.views import LiveGraph
+from stream_cluster.compute.arrays import where
+from stream_cluster.compute.workers import Workers, serial_blas, thread_count
 from stream_cluster.neighbors.graph import NeighborGraph, Relinked
 from stream_cluster.neighbors.links import Links
 from stream_cluster.neighbors.space import LocalSpace, Space

@@ -1,0 +1,1 @@
+"""The words that all layers share: errors, types, results, settings and input checks."""

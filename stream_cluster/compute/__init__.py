@@ -1,0 +1,1 @@
+"""How loops run: arrays, kernels and workers."""
