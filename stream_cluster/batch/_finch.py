@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from typing import Any, Literal, Self
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import pdist
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.metrics import silhouette_score
@@ -14,7 +12,13 @@ from sklearn.metrics import silhouette_score
 from stream_cluster.base.types import Array, Floats, Labels, Metric
 from stream_cluster.batch import _checks
 from stream_cluster.batch._space import distinct_rows
-from stream_cluster.hierarchy.finch import components, cut, exact_levels, group_means, numbered
+from stream_cluster.hierarchy.finch import (
+    components,
+    cut,
+    exact_levels,
+    group_means,
+    linked,
+)
 from stream_cluster.neighbors.exact import first_neighbors
 
 LARGEST_VALUE = 1e15  # Squares and their sums must fit float32.
@@ -132,6 +136,5 @@ def _short_link_components(means: Floats, metric: Metric, longest: float) -> Arr
     for star in _stars(first_neighbors(means, metric)):
         pairs = star[np.array(np.triu_indices(len(star), 1))]
         links.append(pairs[:, _lengths(means[star], metric) <= longest])
-    ends = np.concatenate(links, axis=1)
-    graph = sparse.coo_array((np.ones(ends.shape[1]), tuple(ends)), (len(means), len(means)))
-    return numbered(connected_components(graph, directed=False)[1])
+    one, other = np.concatenate(links, axis=1)
+    return linked(one, other, len(means))

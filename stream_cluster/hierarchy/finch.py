@@ -5,9 +5,12 @@ Relations", 2019. The live engine and `batch.FINCH` share this code, so they agr
 """
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from stream_cluster.base.types import Array, Floats, Labels, Metric, Slots
 from stream_cluster.compute.arrays import where
+from stream_cluster.compute.union_find import singletons, union
 from stream_cluster.compute.workers import Workers
 from stream_cluster.hierarchy.candidates import nearest_groups
 from stream_cluster.hierarchy.means import compact_means, group_sums
@@ -24,12 +27,14 @@ def numbered(groups: Array) -> Slots:
 
 def components(first: Array) -> Slots:
     """The groups that links from each row to `first[row]` (or -1) make, by lowest member."""
-    rows = np.arange(len(first))
-    ahead, lowest = np.where(first < 0, rows, first), rows
-    # Each group ends in one cycle. Doubling the stride carries every row onto it and round it.
-    for _ in range(len(first).bit_length()):
-        lowest, ahead = np.minimum(lowest, lowest[ahead]), ahead[ahead]
-    return numbered(lowest[ahead])
+    rows = where(first >= 0)
+    return linked(rows, first[rows], len(first))
+
+
+def linked(one: Array, other: Array, count: int) -> Slots:
+    """The groups that links from `one` to `other` make among `count` rows, by lowest member."""
+    links = sparse.coo_array((np.ones(len(one), bool), (one, other)), (count, count))
+    return numbered(connected_components(links, directed=False)[1])
 
 
 def group_means(X: Floats, labels: Array) -> Floats:
@@ -100,18 +105,18 @@ def merge_closest(vectors: FrozenVectors, labels: Array, n_clusters: int, metric
     if len(sizes) <= n_clusters:
         return labels.astype(np.int64)
     sums = group_sums(vectors, labels, len(sizes))
-    means, owner = sums / sizes[:, None], np.arange(len(sizes))
+    means, (root, ring, members) = sums / sizes[:, None], singletons(len(sizes))
     nearest, gaps = (array[:, 0] for array in nearest_rows(means, metric, 1))
     for _ in range(len(sizes) - n_clusters):
         kept, gone = sorted((int(gaps.argmin()), int(nearest[gaps.argmin()])))
         sums[kept] += sums[gone]
         sizes[kept] += sizes[gone]
         means[kept], sizes[gone], gaps[gone] = sums[kept] / sizes[kept], 0, np.inf
-        owner[owner == gone] = kept
+        union(root, ring, members, root[kept], root[gone])
         # Others may now be nearer to the new mean than to their listed one. The closest pair is
         # still found, from the side of whichever of the two changed last.
         live = where(sizes > 0)
         stale = where((nearest[live] == kept) | (nearest[live] == gone) | (live == kept))
         found = nearest_rows(means[live], metric, 1, stale)
         nearest[live[stale]], gaps[live[stale]] = live[found.neighbors[:, 0]], found.distances[:, 0]
-    return numbered(owner[labels]).astype(np.int64)
+    return numbered(root[labels]).astype(np.int64)

@@ -1,7 +1,7 @@
 """FINCH's first partition, kept by union-find over the first-neighbour links.
 
 Union-find cannot unlink, but these groups are tiny: a group in which a link changed is taken
-apart and joined again. A union relabels the smaller side, so every point names its root directly.
+apart and joined again.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,8 @@ import numpy as np
 
 from stream_cluster.base.types import Floats, Slots
 from stream_cluster.compute.arrays import grown
-from stream_cluster.compute.kernels import bare_kernel, step
+from stream_cluster.compute.kernels import bare_kernel
+from stream_cluster.compute.union_find import union
 from stream_cluster.neighbors.found import LIST_LENGTH
 from stream_cluster.neighbors.links import LinkArrays
 
@@ -35,22 +36,6 @@ class FirstLevel:
             self.forest = Forest(*(grown(array, len(ranks), -1) for array in self.forest))
             self._loose = np.empty(len(ranks), np.int32)
         _relink(self.forest, slots, links.neighbors, links.distances, ranks, self._loose)
-
-
-@step
-def _union(forest: Forest, one: int, other: int) -> None:
-    _, root, ring, size = forest
-    large, small = root[one], root[other]
-    if large == small:
-        return
-    if size[large] < size[small]:
-        large, small = small, large
-    member = small
-    while root[member] != large:
-        root[member] = large
-        member = ring[member]
-    ring[large], ring[small] = ring[small], ring[large]
-    size[large] += size[small]
 
 
 @bare_kernel
@@ -78,4 +63,4 @@ def _relink(
         root[member], ring[member], size[member] = member, member, 1
     for number in range(count):
         if first[loose[number]] >= 0:
-            _union(forest, loose[number], first[loose[number]])
+            union(root, ring, size, loose[number], first[loose[number]])
