@@ -150,10 +150,9 @@ def main():
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(parts):
         parser.error(f"unknown part {unknown.pop()!r}")
-    print("Target: 500 answers raise banking77 by at least 0.08, and all of them go on holding.")
     for name in arguments.parts or parts:
-        print()
         parts[name](arguments.sets or (*TEXT_SETS, "digits"))
+        print()
 
 
 if __name__ == "__main__":

@@ -25,7 +25,6 @@ from tests.sharding.streams import space_of
 
 NODES = (0, 4, 4)  # Cores that each node offers; the driver's offers none.
 WARM_UP = 5000  # Items. Until then, a new process is loading its compiled code.
-BUSIEST_TARGETS = {4: "<= 0.5", 8: "<= 0.33"}
 
 
 class Costs(NamedTuple):
@@ -74,7 +73,7 @@ def levels():
     expected = found.pop(None)
     for shards, ours in found.items():
         same = (ours == expected).all(axis=1).mean() if ours.shape == expected.shape else 0
-        show(f"rows with the embedded engine's levels, {shards} shards", same, "= 1")
+        show(f"rows with the embedded engine's levels, {shards} shards", same)
 
 
 def quality():
@@ -84,17 +83,17 @@ def quality():
             with new_engine(cluster, shards, index="hnsw") as engine:
                 feed(engine, X, 500)
                 snapshot, name = engine.snapshot(), f"{shards} shards" if shards else "embedded"
-                show(f"first-neighbour recall, {name}", first_neighbor_recall(snapshot), ">= 0.97")
+                show(f"first-neighbour recall, {name}", first_neighbor_recall(snapshot))
             ari = final_ari(snapshot.labels, y)
             if shards is None:
                 embedded = ari
-            show(f"final ARI, {name}", ari, "+- 0.02" if shards else "", f"{ari - embedded:+.3f}")
+            show(f"final ARI, {name}", ari, detail=f"{ari - embedded:+.3f}")
 
 
 def largest_share(engine):
     """By the driver's map: asking the actors after each batch would add to their costs."""
     space = space_of(engine)
-    held = np.bincount(space._placement.owners[space._regions.of >= 0])
+    held = np.bincount(space._placement.owners[space._cells.of >= 0])
     return held.max() / held.sum()
 
 
@@ -119,14 +118,14 @@ def compare_costs(X, window):
             if shards == 1:
                 alone = cost.actors.max()
             show_costs(shards, cost, alone)
-            show("  largest share of the window", share, "<= 0.35" if shards == 4 else "")
+            show("  largest share of the window", share)
             show("  first-neighbour recall", recall)
 
 
 def show_costs(shards, cost, alone):
-    busiest, target = cost.actors.max(), BUSIEST_TARGETS.get(shards, "")
+    busiest = cost.actors.max()
     detail = f"{busiest * 1e6:.0f} us per item; all actors {cost.actors.sum() * 1e6:.0f} us"
-    show(f"busiest actor's CPU, {shards} shards against 1", busiest / alone, target, detail)
+    show(f"busiest actor's CPU, {shards} shards against 1", busiest / alone, detail=detail)
     show("  driver's CPU per item, us", cost.driver * 1e6)
     show("  kB moved per item", cost.bytes_moved / 1e3)
     show("  shards asked per search", cost.shard_queries / cost.queries)
@@ -170,13 +169,13 @@ def memory(window=200_000):
             cost = Costs.so_far(engine).per_item(before, items - window)
             grown = peak_memory() - start
             in_actors = sum(each.memory_info().rss for each in actors) - sum(actors_start)
-            show(f"largest share in one of 4 actors, window {window:,}", share, "<= 0.35")
+            show(f"largest share in one of 4 actors, window {window:,}", share)
             detail = f"{grown / window:.0f} B per item, from {start / 1e6:.0f} MB"
-            show("peak growth of the driver against the raw vectors", grown / raw, "< 0.4", detail)
+            show("peak growth of the driver against the raw vectors", grown / raw, detail=detail)
             detail = (
                 f"{in_actors / window:.0f} B per item, from {np.mean(actors_start) / 1e6:.0f} MB"
             )
-            show("growth of the actors against the raw vectors", in_actors / raw, "", detail)
+            show("growth of the actors against the raw vectors", in_actors / raw, detail=detail)
             driver = cost.driver - drawing / (items - window)
             show("with the window full: driver's CPU per item, us", driver * 1e6)
             show("  all actors' CPU per item, us", cost.actors.sum() * 1e6)

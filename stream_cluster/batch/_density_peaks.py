@@ -43,9 +43,9 @@ class PeakTree:
     def pin(self, point: int, label: int) -> None:
         """Pass `label` down from `point`, stopping at points pinned earlier."""
         start, end = self._start[point], self._end[point]
-        region = self._owner == self._owner[point]
-        below = region & (self._start >= start) & (self._start < end)
-        self.reach[region & (self._start < start) & (self._end >= end)] -= self.reach[point]
+        same_owner = self._owner == self._owner[point]
+        below = same_owner & (self._start >= start) & (self._start < end)
+        self.reach[same_owner & (self._start < start) & (self._end >= end)] -= self.reach[point]
         self._owner[below] = point
         if self.labels[point] != label:
             self.labels[below] = label

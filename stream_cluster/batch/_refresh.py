@@ -13,7 +13,7 @@ from stream_cluster.batch._centroids import centroids, representatives
 from stream_cluster.batch._readout import exactly
 from stream_cluster.batch._space import Frame
 
-# Both methods solve a dense eigenproblem of several times k, so a larger k is drawn by region.
+# Both methods solve a dense eigenproblem of several times k, so a larger k is drawn in sections.
 MOST_CLUSTERS_AT_ONCE = 300
 REPRESENTATIVES = 1500
 REPRESENTATIVES_PER_CLUSTER = 8
@@ -31,7 +31,7 @@ def _draw(method: str, rows: Array, weights: Array, count: int, rng: np.random.G
     if count in (1, len(rows)):
         return np.arange(len(rows)) % count
     if count > MOST_CLUSTERS_AT_ONCE:
-        groups = _draw_by_region(method, rows, weights, count, rng)
+        groups = _draw_in_sections(method, rows, weights, count, rng)
     elif method == "fcbg":
         anchors = centroids(rows, weights, _bipartite.default_anchor_count(len(rows), count), rng)
         links = _bipartite.Links.between(rows, anchors, _bipartite.NEIGHBORS)
@@ -45,22 +45,22 @@ def _draw(method: str, rows: Array, weights: Array, count: int, rng: np.random.G
     return exactly(count, rows, groups)
 
 
-def _draw_by_region(
+def _draw_in_sections(
     method: str, rows: Array, weights: Array, count: int, rng: np.random.Generator
 ) -> Labels:
-    """Share out the clusters as k-means would, then let the method draw each region's share."""
+    """Share out the clusters as k-means would, then let the method draw each section's share."""
     centres, owners = representatives(rows, weights, count, rng)
     groups = np.empty(len(rows), np.int64)
     pending, drawn = [np.arange(len(centres))], 0
     while pending:
-        region = pending.pop()
-        if len(region) > MOST_CLUSTERS_AT_ONCE:
-            halves = representatives(centres[region], np.ones(len(region)), 2, rng)[1]
-            halves = exactly(2, centres[region], halves)
-            pending += [region[halves == 0], region[halves == 1]]
+        section = pending.pop()
+        if len(section) > MOST_CLUSTERS_AT_ONCE:
+            halves = representatives(centres[section], np.ones(len(section)), 2, rng)[1]
+            halves = exactly(2, centres[section], halves)
+            pending += [section[halves == 0], section[halves == 1]]
         else:
-            members = np.flatnonzero(np.isin(owners, region))
-            local = _draw(method, rows[members], weights[members], len(region), rng)
+            members = np.flatnonzero(np.isin(owners, section))
+            local = _draw(method, rows[members], weights[members], len(section), rng)
             groups[members] = drawn + local
-            drawn += len(region)
+            drawn += len(section)
     return groups

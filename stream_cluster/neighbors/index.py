@@ -1,7 +1,7 @@
-"""One generation of the hnswlib index.
+"""An hnswlib index of landmarks.
 
 Nothing is ever deleted from it or replaced in it, since hnswlib does both slowly and unsafely. A
-point that leaves only loses its label's meaning, and in time the whole generation is dropped.
+point that leaves only loses its label's meaning, and in time the whole index is dropped.
 """
 
 import hnswlib
@@ -16,7 +16,7 @@ _BUILD_BEAM = 48
 _SEEDS = 20  # The search's whole beam. The walk corrects a poor start for less than this costs.
 
 
-class Generation:
+class LandmarkIndex:
     def __init__(self, projection: Projection, expected: int, seed: int) -> None:
         self.projection = projection
         self.size = self.live = 0

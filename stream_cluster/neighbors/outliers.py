@@ -19,7 +19,7 @@ _JUDGES = 3  # One alone may be a lonely point itself.
 _FAR_OUTSIDE = 2.0  # As a ratio of squared distances.
 
 
-class Strangers:
+class Outliers:
     def __init__(self, store: VectorStore, links: Links) -> None:
         self._store, self._links = store, links
         self._ratio = _FAR_OUTSIDE if store.located.cosine else _FAR_OUTSIDE**0.5
@@ -28,15 +28,15 @@ class Strangers:
     def missed(
         self, queries: Floats, own: Slots, ranks: Slots, found: Lists
     ) -> tuple[Slots, Slots]:
-        """The rows whose list lacks a stranger that belongs in it, and their nearest strangers."""
+        """The rows whose list lacks an outlier that belongs in it, and their nearest outliers."""
         rows = self._far_outside(*found) if len(self._slots) else NO_SLOTS
         nearest, points = Lists.empty(len(rows)), self._store.located
         if len(rows) == 0:
             return rows, nearest.neighbors
         asked, vectors = queries[rows], self._store.take(self._slots)
         asking = Side.of(asked, locate(asked, points.cosine), own[rows])
-        strangers = Side.of(vectors, points.part(self._slots), self._slots)
-        compare(asked @ vectors.T, asking, strangers, ranks, nearest)
+        outliers = Side.of(vectors, points.part(self._slots), self._slots)
+        compare(asked @ vectors.T, asking, outliers, ranks, nearest)
         listed = (nearest.neighbors[:, :, None] == found.neighbors[rows, None, :]).any(axis=2)
         lacking = ((nearest.distances < found.distances[rows, -1:]) & ~listed).any(axis=1)
         return rows[lacking], nearest.neighbors[lacking]

@@ -14,8 +14,8 @@ from stream_cluster.neighbors.exact import Side, compare
 from stream_cluster.neighbors.found import LIST_LENGTH, Found, Lists, Offers
 from stream_cluster.neighbors.landmarks import Landmarks
 from stream_cluster.neighbors.links import Links
+from stream_cluster.neighbors.outliers import Outliers
 from stream_cluster.neighbors.sketches import Sketches
-from stream_cluster.neighbors.strangers import Strangers
 from stream_cluster.neighbors.vectors import VectorStore
 from stream_cluster.neighbors.walk import walk
 
@@ -82,7 +82,7 @@ class LocalSpace:
         self._exact_up_to = {"exact": np.inf, "auto": EXACT_UP_TO, "hnsw": LIST_LENGTH}[index]
         self._landmarks: Landmarks | None = None
         self._sketches = Sketches.around(np.empty(0, np.float32))  # Drawn once there is an index.
-        self._strangers = Strangers(self._store, links)
+        self._outliers = Outliers(self._store, links)
         self._writing: Future[None] | None = None
         self._release = PeriodicRelease(_CHANGES_PER_RELEASE)
 
@@ -113,9 +113,9 @@ class LocalSpace:
             return offers.first(len(offers.targets), span.start)
 
         offers = self._workers.map(climb, spans(len(queries), _QUERIES_PER_TASK))
-        rows, strangers = self._strangers.missed(queries, own, ranks, lists)
+        rows, outliers = self._outliers.missed(queries, own, ranks, lists)
         if len(rows):
-            seeds, better = np.hstack([lists.neighbors[rows], strangers]), Lists.empty(len(rows))
+            seeds, better = np.hstack([lists.neighbors[rows], outliers]), Lists.empty(len(rows))
             more = walk(located.part(rows), own[rows], seeds, *terrain, better)
             lists.neighbors[rows], lists.distances[rows] = better
             offers.append(more._replace(queries=rows[more.queries]))
@@ -150,7 +150,7 @@ class LocalSpace:
 
     def add(self, slots: Slots, vectors: Floats) -> None:
         self._store.add(slots, vectors)
-        self._strangers.add(slots)
+        self._outliers.add(slots)
         if self._landmarks:
             self._sketches.draw(slots, self._store.located)
             self._landmarks.add(slots)
@@ -160,7 +160,7 @@ class LocalSpace:
 
     def drop(self, slots: Slots) -> None:
         self._store.drop(slots)
-        self._strangers.drop(slots)
+        self._outliers.drop(slots)
         if self._landmarks:
             self._landmarks.drop(slots)
 

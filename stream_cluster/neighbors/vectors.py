@@ -72,10 +72,10 @@ class VectorStore:
         self.size -= len(slots)
 
     def reclaim(self) -> None:
-        sealed = [(c.live / c.filled, n) for n, c in self.chunks.items() if n != self._newest]
+        full = [(c.live / c.filled, n) for n, c in self.chunks.items() if n != self._newest]
         holes = sum(chunk.filled for chunk in self.chunks.values()) - self.size
         tolerated = max(_SPARE_SHARE * self.size, 2 * self._chunk_rows())
-        for share, number in sorted(sealed):
+        for share, number in sorted(full):
             if share > 0 and holes <= tolerated:
                 break
             chunk = self.chunks.pop(number)

@@ -1,8 +1,8 @@
 """Which shards a search has to ask, and how their answers combine.
 
-A query first goes to the shard with the closest region. What it finds there says where else to
+A query first goes to the shard with the closest cell. What it finds there says where else to
 look. Another shard is the more promising, the more of the found points' links lead to it, the
-nearer its regions are, and the lonelier the query is: most misses are among lonely points.
+nearer its cells are, and the lonelier the query is: most misses are among lonely points.
 """
 
 import numpy as np
@@ -20,9 +20,9 @@ _SAY = 1 / np.arange(2, LIST_LENGTH + 2, dtype=np.float32)  # By place in a list
 
 def shares(listed: Slots, shards: Array, say: Array, count: int) -> Array:
     """(rows, count): how much of each row's say goes to each shard. `shards` is like `listed`."""
-    cells = np.arange(len(listed))[:, None] * count + shards
+    bins = np.arange(len(listed))[:, None] * count + shards
     say = say * (listed >= 0)
-    totals = np.bincount(cells.ravel(), say.ravel(), len(listed) * count).reshape(-1, count)
+    totals = np.bincount(bins.ravel(), say.ravel(), len(listed) * count).reshape(-1, count)
     return np.asarray(totals / np.maximum(totals.sum(axis=1, keepdims=True), 1e-9))
 
 
@@ -34,7 +34,7 @@ def votes(lists: Slots, shards: Array, count: int) -> Array:
 def worth_asking(
     found: Lists, gaps: Floats, neighbors: Slots, owners: Array, cosine: bool
 ) -> Array:
-    """(queries, shards): given the lists `found` so far and the gap to each shard's regions."""
+    """(queries, shards): given the lists `found` so far and the gap to each shard's cells."""
     witnesses = found.neighbors[:, :_WITNESSES]
     listed = np.where(witnesses[:, :, None] < 0, -1, neighbors[witnesses]).reshape(len(gaps), -1)
     say = np.outer(_SAY[:_WITNESSES], _SAY).ravel()

@@ -11,10 +11,10 @@ from stream_cluster.neighbors.found import Found, Lists, Offers
 from stream_cluster.neighbors.links import Links
 from stream_cluster.neighbors.space import EXACT_UP_TO
 from stream_cluster.sharding import routing
+from stream_cluster.sharding.cells import Cells, Closest
 from stream_cluster.sharding.crew import Actors, Crew
 from stream_cluster.sharding.frozen import ShardedVectors, by_shard, closed_error, gather
 from stream_cluster.sharding.placement import Placement
-from stream_cluster.sharding.regions import Closest, Regions
 from stream_cluster.sharding.shard import Order, Rules
 
 _CHANGES_PER_RELEASE = 1000
@@ -32,8 +32,8 @@ class ShardedSpace:
     ) -> None:
         self._crew: Crew | None = Crew(actors)
         self._dimension, self._links, self._cosine = dimension, links, metric == "cosine"
-        self._regions = Regions(actors.count, dimension, self._cosine, seed)
-        self._placement = Placement(self._regions, links, seed)
+        self._cells = Cells(actors.count, dimension, self._cosine, seed)
+        self._placement = Placement(self._cells, links, seed)
         self._exact_up_to = {"exact": np.inf, "auto": EXACT_UP_TO, "hnsw": 0}[index]
         self.exact = True
         self.searches = self.queries = self.shard_queries = self.moves = 0
@@ -55,7 +55,7 @@ class ShardedSpace:
         if self.exact:
             return self.scan(queries, own, ranks)
         self.searches += 1
-        closest, owners = self._regions.closest(queries), self._placement.owners
+        closest, owners = self._cells.closest(queries), self._placement.owners
         lists, offers = Lists.empty(len(queries)), list[Offers]()
 
         def ask(wanted: Array) -> None:
@@ -83,7 +83,7 @@ class ShardedSpace:
         """In many dimensions no shard can be ruled out for certain, so all are asked."""
         rules: list[Rules | None] = [None] * self.crew.count
         if self.exact:  # They cost little beside a comparison with every point.
-            live = where(self._regions.of >= 0)
+            live = where(self._cells.of >= 0)
             for shard, rows in by_shard(self._placement.owners[live]):
                 slots = live[rows]
                 rules[shard] = Rules(slots, ranks[slots], self._links.arrays.reach[slots])
@@ -100,7 +100,7 @@ class ShardedSpace:
             for shard, rows in by_shard(owners):
                 self.crew.tell(shard, "keep", slots[rows], rows)
         else:
-            closest = self._regions.closest(vectors)
+            closest = self._cells.closest(vectors)
             anywhere = np.ones(closest.gaps.shape, bool)
             self._store(slots, vectors, self._placement.place(slots, vectors, closest, anywhere))
         self._move_points()
@@ -184,4 +184,4 @@ class ShardedSpace:
         self.moves += len(due)
 
     def _check_size(self) -> None:
-        self.exact = self.exact and bool(self._regions.sizes.sum() <= self._exact_up_to)
+        self.exact = self.exact and bool(self._cells.sizes.sum() <= self._exact_up_to)

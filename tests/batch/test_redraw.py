@@ -33,7 +33,7 @@ def test_moons(method):
     assert adjusted_rand_score(y, draw(method, X, 2)) >= 0.99
 
 
-def test_a_large_count_is_drawn_by_region(method, monkeypatch):
+def test_a_large_count_is_drawn_in_sections(method, monkeypatch):
     monkeypatch.setattr(_refresh, "MOST_CLUSTERS_AT_ONCE", 10)
     X = np.concatenate([blob(seed, 20) for seed in range(30)])
     assert len(set(draw(method, X, 599))) == 599

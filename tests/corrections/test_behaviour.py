@@ -68,7 +68,7 @@ def test_one_yes_joins_two_moons():
 
 
 @pytest.mark.parametrize("item", range(0, SIZE, 12))
-def test_one_no_parts_a_cluster_along_its_seam(item):
+def test_one_no_parts_a_cluster_where_it_is_thinnest(item):
     engine = Engine(n_clusters=1)
     engine.ingest(blobs()[: 2 * SIZE], ids=range(2 * SIZE))
     engine.answer(A[item], B[item], same=False)

@@ -87,8 +87,8 @@ def _spread(ties: dict[int, list[tuple[int, str]]], start: int) -> _Trail:
 
 def _chain(trail: _Trail, node: int) -> list[str]:
     names = []
-    while (step := trail[node]) is not None:
-        node, name = step
+    while (tie := trail[node]) is not None:
+        node, name = tie
         names.append(name)
     return list(dict.fromkeys(reversed(names)))
 

@@ -32,7 +32,7 @@ class Overlay:
         self._patience = np.full(1, np.inf)  # Turnover left before a group is cut afresh.
         self._table = NO_SLOTS  # The shown group of every piece.
         self._extra: dict[int, int] = {}  # Shown groups without a body, by a corrected point.
-        self._strays = NO_SLOTS  # Corrected points that the method leaves out of every group.
+        self._ungrouped = NO_SLOTS  # Corrected points that the method leaves out of every group.
         self._is_new = True
         self.exempt = NO_SLOTS
 
@@ -109,10 +109,10 @@ class Overlay:
         first = self._first_piece[shown]
         divided = first != _NO_PIECE
         shown[divided] = self._table[first[divided] + self._pieces[slots[divided]]]
-        if len(self._strays):
-            stray = np.isin(slots, self._strays)
-            places = np.searchsorted(self._strays, slots[stray])
-            shown[stray] = self._table[len(self._table) - len(self._strays) + places]
+        if len(self._ungrouped):
+            ungrouped = np.isin(slots, self._ungrouped)
+            places = np.searchsorted(self._ungrouped, slots[ungrouped])
+            shown[ungrouped] = self._table[len(self._table) - len(self._ungrouped) + places]
         return shown
 
     def _redraw(self, graph: Graph, live: Slots, stale: Slots) -> None:
@@ -126,8 +126,10 @@ class Overlay:
             forest = Forest(graph, slots, self._groups[slots])
             self._pieces[slots], divisions = divide(forest, self._ledger)
             self._divisions |= divisions
-            self._patience[missing] = _TURNOVER * np.bincount(forest.regions)[missing]
-        self._strays = held[self._groups[held] == NOISE]  # Each is a piece, after all the others.
+            self._patience[missing] = _TURNOVER * np.bincount(forest.groups)[missing]
+        self._ungrouped = held[
+            self._groups[held] == NOISE
+        ]  # Each is a piece, after all the others.
         self._assemble(held)
 
     def _assemble(self, held: Slots) -> None:
@@ -135,14 +137,16 @@ class Overlay:
         divisions = [self._divisions[group] for group in groups.tolist()]
         starts = np.cumsum([0, *(len(division.sides) for division in divisions)])
         self._first_piece[groups] = bodies = starts[:-1]
-        sides = np.concatenate([*(d.sides for d in divisions), self._ledger.side_of[self._strays]])
+        sides = np.concatenate(
+            [*(d.sides for d in divisions), self._ledger.side_of[self._ungrouped]]
+        )
         piece_of = np.empty(len(self._groups), np.int64)
         piece_of[held] = self._first_piece[self._groups[held]] + self._pieces[held]
-        piece_of[self._strays] = starts[-1] + np.arange(len(self._strays))
+        piece_of[self._ungrouped] = starts[-1] + np.arange(len(self._ungrouped))
 
         assembly = Assembly(self._ledger, piece_of, sides)
         if divisions:
-            assembly.sew(divisions, starts.tolist())
+            assembly.rejoin(divisions, starts.tolist())
         sets = assembly.sets()
         self._table = self._numbers(sets, sets[bodies], groups, held, sets[piece_of[held]])[sets]
         bound = [number for number, side in self._ledger.sides.items() if side.bound]

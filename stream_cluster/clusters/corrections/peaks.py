@@ -1,6 +1,6 @@
 """ADP's density-peak tree, read off the neighbour lists, and its cut into pieces.
 
-A point hangs from its nearest denser neighbour in the same region. Cutting the tree at every peak
+A point hangs from its nearest denser neighbour in the same group. Cutting the tree at every peak
 and at every point that a correction names leaves *pieces*, the units in which answers move items.
 """
 
@@ -32,16 +32,16 @@ class Contacts(NamedTuple):
 
 
 class Forest:
-    """Over `slots`, which hold whole regions. Points are numbered by their place in `slots`."""
+    """Over `slots`, which hold whole groups. Points are numbered by their place in `slots`."""
 
-    def __init__(self, graph: Graph, slots: Slots, regions: Array) -> None:
-        self.slots, self.regions, self.weights = slots, regions, graph.weights[slots]
+    def __init__(self, graph: Graph, slots: Slots, groups: Array) -> None:
+        self.slots, self.groups, self.weights = slots, groups, graph.weights[slots]
         place = np.full(len(graph.weights) + 1, -1, np.int32)
         place[slots] = own = np.arange(len(slots), dtype=np.int32)
         listed = graph.neighbors[slots]
         self.neighbors = neighbors = place[listed]  # -1 also for neighbours outside `slots`.
         self.links = (listed >= 0) / np.sqrt(np.arange(1, listed.shape[1] + 1, dtype=np.float32))
-        self.inside = (neighbors >= 0) & (regions[neighbors] == regions[:, None])
+        self.inside = (neighbors >= 0) & (groups[neighbors] == groups[:, None])
 
         near = graph.distances[slots, :_NEIGHBORS]
         known = np.isfinite(near)
@@ -80,14 +80,14 @@ class Forest:
 
 
 def cut(forest: Forest, ledger: Ledger, also_at: Array = NO_SLOTS) -> tuple[Labels, Slots]:
-    """Each point's piece, and each piece's side. No piece spans two regions or two sides."""
+    """Each point's piece, and each piece's side. No piece spans two groups or two sides."""
     pinned, own_side = ledger.pins[forest.slots] > 0, ledger.side_of[forest.slots]
     pinned[also_at] = True
     holder = forest.roots(pinned | (own_side != NO_SIDE))
     root, side = forest.roots(pinned).astype(np.int64), own_side[holder]
     bound = where(np.isin(side, [number for number, s in ledger.sides.items() if s.bound]))
-    _, first, region = np.unique(forest.regions[bound], return_index=True, return_inverse=True)
-    root[bound] = bound[first][region]  # A bound side is one piece in each region.
+    _, first, group = np.unique(forest.groups[bound], return_index=True, return_inverse=True)
+    root[bound] = bound[first][group]  # A bound side is one piece in each group.
     codes = (side.astype(np.int64) + 1) * len(root) + root
     _, first, pieces = np.unique(codes, return_index=True, return_inverse=True)
     return pieces, side[first]
