@@ -13,13 +13,15 @@ import typer
 
 from stream_cluster.base.errors import InputError, StreamClusterError
 from stream_cluster.cli import cluster, demo, export, inspect, produce, report, review, run
+from stream_cluster.cli.flags import SectionedCommand
 
 app = typer.Typer(
     name="stream-cluster",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 
 
@@ -45,14 +47,18 @@ def _root(
 
 
 # Commands, in the order that --help lists them.
-app.command()(demo.demo)
-app.command()(cluster.cluster)
-app.command()(run.run)
-app.command()(produce.produce)
-app.command()(export.export)
-app.command()(report.report)
-app.command()(review.review)
-app.command()(inspect.inspect)
+for _command in (
+    demo.demo,
+    cluster.cluster,
+    run.run,
+    produce.produce,
+    export.export,
+    report.report,
+    review.review,
+    inspect.inspect,
+):
+    _summary = str(_command.__doc__).splitlines()[0]
+    app.command(cls=SectionedCommand, short_help=_summary)(_command)
 
 
 def main() -> None:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from stream_cluster.base.errors import InputError
-from stream_cluster.cli import options
+from stream_cluster.cli.flags import with_groups
+from stream_cluster.cli.options import FileJob
 from stream_cluster.state.whole_file import whole_file
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ def _result(*flags: str, help: str) -> Any:
     return typer.Option(*flags, help=help, metavar="PATH", rich_help_panel="Results")
 
 
+@with_groups()
 def cluster(
     source: Annotated[
         Path,
@@ -51,39 +53,14 @@ def cluster(
     save: Annotated[
         Path | None, _result("--save", help="Write a checkpoint, for export, review or Python.")
     ] = None,
-    vector_field: options.VectorField = None,
-    id_field: options.IdField = None,
-    time_field: options.TimeField = None,
-    time_format: options.TimeFormat = None,
-    keep: options.Keep = None,
-    vector_dtype: options.VectorDtype = "float32",
-    dimension: options.Dimension = None,
-    model: options.Model = None,
-    model_field: options.ModelField = None,
-    format: options.FileFormat = None,
-    encoding: options.Encoding = "utf-8",
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    header_line: options.HeaderLine = None,
-    skip_bad: options.SkipBad = False,
-    batch_size: options.BatchSize = None,
-    metric: options.Metric = "cosine",
-    window: options.Window = 0,
-    max_age: options.MaxAge = None,
-    method: options.Method = "auto",
-    refresh_every: options.RefreshEvery = None,
-    n_clusters: options.NClusters = None,
-    granularity: options.Granularity = 1.0,
-    min_cluster_size: options.MinClusterSize = 5,
-    index: options.Index = "auto",
-    n_jobs: options.NJobs = -1,
-    random_state: options.RandomState = 0,
+    *,
+    job: FileJob,
 ) -> None:
     """Cluster the embeddings in a file, and write each row's cluster (-1 for none).
 
     Example: stream-cluster cluster tickets.jsonl --keep text -o clusters.csv
     """
-    flags = dict(locals())
+    flags = job.values() | {"text_field": text_field, "report": report}
     started = time.perf_counter()
     if output is None and report is None and save is None:
         output = Path("-")
@@ -100,7 +77,7 @@ def cluster(
     has_file = (
         output is not None and str(output) != "-" and (output.is_file() or not output.exists())
     )
-    rejected = Path(f"{output}.rejected.jsonl") if skip_bad and has_file else None
+    rejected = Path(f"{output}.rejected.jsonl") if job.reading.skip_bad and has_file else None
     with ExitStack() as cleanup:
         # The labels are in place before the rest is tried, so that its failure cannot cost them.
         with ExitStack() as results:

@@ -1,40 +1,105 @@
 """Flags for the commands that talk to Kafka."""
 
-from typing import Annotated, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal
 
-import typer
+from stream_cluster.cli.flags import REQUIRED, Group, flag
 
-from stream_cluster.cli.options import option
-
-
-def kafka(flag: str, help: str, **details: Any) -> Any:
-    return option(flag, help, "Kafka", **details)
+if TYPE_CHECKING:
+    from stream_cluster.connectors.kafka.clients import Clients
+    from stream_cluster.connectors.service.settings import Topics
 
 
-BootstrapServers = Annotated[
-    str,
-    kafka("--bootstrap-servers", "A broker, or several with commas.", metavar="HOST:PORT"),
-]
-# It has no variable of its own. Each option has one, so that a password may hold spaces.
-KafkaOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--kafka-option",
-        "-X",
-        help="A kafka-python option, such as security_protocol=SASL_SSL. Repeat it. Passwords are "
+class Broker(Group, section="Kafka"):
+    bootstrap_servers: str = flag(REQUIRED, "A broker, or several with commas.", "HOST:PORT")
+    kafka_option: list[str] | None = flag(
+        None,
+        "A kafka-python option, such as security_protocol=SASL_SSL. Repeat it. Passwords are "
         "safer in variables, such as STREAM_CLUSTER_KAFKA_SASL_PLAIN_PASSWORD.",
-        metavar="NAME=VALUE",
-        rich_help_panel="Kafka",
-    ),
-]
-ReplicationFactor = Annotated[
-    int | None,
-    kafka(
-        "--replication-factor",
+        "NAME=VALUE",
+        short="-X",
+        envvar=None,  # Each option has its own variable, so that a password may hold spaces.
+    )
+
+    def client_options(self, from_file: Mapping[str, Any] = {}) -> dict[str, Any]:
+        from stream_cluster.connectors.kafka.options import client_options
+
+        return client_options(self.kafka_option or (), from_file)
+
+    def clients(self) -> "Clients":
+        from stream_cluster.connectors.kafka.clients import Clients
+
+        return Clients(self.bootstrap_servers, self.client_options())
+
+
+class NewTopics(Group, section="Kafka"):
+    replication_factor: int | None = flag(
+        None,
         "Of the topics that have to be created.",
+        "N",
         min=1,
         max=32_767,
-        metavar="N",
         show_default="the broker's",
-    ),
-]
+    )
+
+
+class CorrectionsTopic(Group, section="Kafka"):
+    corrections_topic: str | None = flag(
+        None, "Where the service takes corrections.", "TOPIC", show_default="OUTPUT-corrections"
+    )
+
+
+class Pipeline(Group, section="Kafka"):
+    """What the service reads and writes."""
+
+    input: str = flag(REQUIRED, "Where the embeddings are.", "TOPIC")
+    output: str = flag(REQUIRED, "Where each id's cluster goes.", "TOPIC")
+    events_topic: str | None = flag(
+        None, "Births, merges, splits and drift.", "TOPIC", show_default="OUTPUT-events"
+    )
+    dead_letter_topic: str | None = flag(
+        None, "Where bad messages go.", "TOPIC", show_default="OUTPUT-dead-letters"
+    )
+    corrections: CorrectionsTopic
+    name: str | None = flag(
+        None,
+        "The consumer group, the transactional id and the start of the journal topic's name.",
+        "NAME",
+        show_default="stream-cluster.INPUT.OUTPUT",
+    )
+    start_from: Literal["beginning", "end"] = flag("beginning", "Where the first run ever begins.")
+    stop_at_end: bool = flag(False, "Exit after what the input held at the start.")
+    skip_lost_input: bool = flag(False, "Go on if input was deleted before it was read.")
+    publish_expired: bool = flag(False, "Also publish when an item leaves the window.")
+    batch_size: int = flag(1000, "Most messages a transaction.", "N", min=1)
+    new_topics: NewTopics
+
+    def service_name(self) -> str:
+        from stream_cluster.connectors.service.settings import default_name
+
+        return self.name or default_name(self.input, self.output)
+
+    def topics(self) -> "Topics":
+        from stream_cluster.connectors.service.settings import Topics
+
+        return Topics(
+            input=self.input,
+            output=self.output,
+            events=self.events_topic or f"{self.output}-events",
+            dead_letters=self.dead_letter_topic or f"{self.output}-dead-letters",
+            corrections=self.corrections.corrections_topic or f"{self.output}-corrections",
+            journal=f"{self.service_name()}-journal",
+        )
+
+
+class Messages(Group, section="Reading a message"):
+    format: Literal["json", "msgpack", "float32", "confluent-json", "avro"] = flag(
+        "json", "How messages are encoded. It is never guessed."
+    )
+    key_format: Literal["text", "json", "int", "confluent-json", "avro"] = flag(
+        "text", "How message keys are encoded; int is big-endian, as Java writes it."
+    )
+    schema_registry: str | None = flag(None, "Where Avro schemas are looked up.", "URL")
+    max_time_ahead: float = flag(
+        86_400.0, "Dead-letter an item whose time is further ahead of its message's.", "SECONDS"
+    )

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from stream_cluster.base.errors import InputError
-from stream_cluster.cli import kafka_options
-from stream_cluster.cli.kafka_options import kafka
+from stream_cluster.cli.flags import with_groups
+from stream_cluster.cli.kafka_options import Broker, CorrectionsTopic
 
 if TYPE_CHECKING:
     from stream_cluster.base.types import ItemId
@@ -28,6 +28,7 @@ _MOST_CHARACTERS = 1000
 _SECONDS_BETWEEN_SAVES = 60.0
 
 
+@with_groups(bootstrap_servers=None)
 def review(
     source: Annotated[
         Path, typer.Argument(help="A checkpoint, or a service's state folder (even one in use).")
@@ -41,22 +42,14 @@ def review(
             "--output", "-o", help="Save the corrected checkpoint here.", show_default="in place"
         ),
     ] = None,
-    bootstrap_servers: Annotated[
-        str | None,
-        kafka("--bootstrap-servers", "For a service: its broker.", metavar="HOST:PORT"),
-    ] = None,
-    corrections_topic: Annotated[
-        str | None,
-        kafka(
-            "--corrections-topic",
-            "For a service: where it takes corrections.",
-            metavar="TOPIC",
-            show_default="the one that its checkpoint names",
-        ),
-    ] = None,
-    kafka_option: kafka_options.KafkaOption = None,
+    *,
+    broker: Broker,
+    corrections: CorrectionsTopic,
 ) -> None:
-    """Answer "same cluster?" about the pairs of items most worth asking about."""
+    """Answer "same cluster?" about the pairs of items most worth asking about.
+
+    Answers about a service go to it through Kafka, so give its --bootstrap-servers.
+    """
     from stream_cluster.engine.recording import Recorder
     from stream_cluster.report.printing import counted
     from stream_cluster.state.folder import load_newest
@@ -69,7 +62,7 @@ def review(
     folder, (engine, extra) = load_newest(source, lambda path: (path, Recorder.load(path)))
     with engine:
         if "service" not in extra or output is not None:
-            if corrections_topic is not None:
+            if corrections.corrections_topic is not None:
                 raise InputError(
                     "--corrections-topic sends answers to a service. Give that service's "
                     "--state-dir, without --output."
@@ -83,13 +76,13 @@ def review(
                 saver.save()
             typer.echo(f"Saved {counted(count, 'answer')} to {output or folder}.")
             return
-        if bootstrap_servers is None:
+        if not broker.bootstrap_servers:
             raise InputError(
                 f"{source} belongs to a service, which takes answers through Kafka. Pass "
                 "--bootstrap-servers, or --output to correct a copy instead."
             )
-        topic = corrections_topic or _topic_of(extra["service"])
-        count = _interview(engine, questions, _sender(bootstrap_servers, kafka_option, topic))
+        topic = corrections.corrections_topic or _topic_of(extra["service"])
+        count = _interview(engine, questions, _sender(broker, topic))
         typer.echo(
             f"Sent {counted(count, 'answer')} to {topic}. "
             "Any that the service refuses go to its dead-letter topic."
@@ -121,12 +114,10 @@ def _topic_of(service: dict[str, Any]) -> str:
     return topics[0]
 
 
-def _sender(address: str, options: list[str] | None, topic: str) -> Callable[[Correction], None]:
-    from stream_cluster.connectors.kafka.clients import Clients
+def _sender(broker: Broker, topic: str) -> Callable[[Correction], None]:
     from stream_cluster.connectors.kafka.feed import send_corrections
-    from stream_cluster.connectors.kafka.options import client_options
 
-    clients = Clients(address, client_options(options or ()))
+    clients = broker.clients()
     send_corrections(clients, topic, [])  # Finds a bad address before anyone has answered.
     return lambda correction: send_corrections(clients, topic, [correction])
 
