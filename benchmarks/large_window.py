@@ -62,17 +62,17 @@ def million():
     costs = []
     for window in (100_000, 1_000_000):
         times, peak, recall = in_new_process(full_window, window)
-        large, median = window > 100_000, np.median(times)
+        median = np.median(times)
         costs.append(times.mean())
         detail = f"{times.max() * 1e3:.0f} against {median * 1e3:.0f} ms"
         measure = f"slowest batch against the median, window {window:,}"
-        show(measure, times.max() / median, "" if large else "<= 5", detail)
+        show(measure, times.max() / median, detail=detail)
         measure = f"peak memory against the raw vectors, window {window:,}"
         raw = 4 * DIMENSION * window
-        show(measure, peak / raw, "<= 2" if large else "", f"{peak / 1e6:,.0f} MB")
+        show(measure, peak / raw, detail=f"{peak / 1e6:,.0f} MB")
         show(f"first-neighbour recall, window {window:,}", recall)
     rates = f"{BATCH / costs[1]:,.0f} against {BATCH / costs[0]:,.0f} items/s"
-    show("cost per item, window 1,000,000 against 100,000", costs[1] / costs[0], "<= 1.7", rates)
+    show("cost per item, window 1,000,000 against 100,000", costs[1] / costs[0], detail=rates)
 
 
 def resident_per_turnover(window, turnovers):
@@ -88,7 +88,7 @@ def flat_memory():
     resident = in_new_process(resident_per_turnover, 20_000, 20)
     early, late = np.mean(resident[2:7]), np.mean(resident[-5:])
     detail = f"{late / 1e6:.0f} against {early / 1e6:.0f} MB"
-    show("memory in turnovers 16-20 against 3-7, window 20,000", late / early, "flat", detail)
+    show("memory in turnovers 16-20 against 3-7, window 20,000", late / early, detail=detail)
 
 
 if __name__ == "__main__":

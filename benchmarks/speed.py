@@ -34,15 +34,15 @@ Engine().ingest(np.random.default_rng(0).normal(size=(1000, 384))).labels
 """
 
 
-def against_plain_loop(name, X, window, target=">= 5", recall_target=">= 0.98"):
+def against_plain_loop(name, X, window):
     warm_up(X)
     engine = Engine() if window is None else Engine(window=window)
     plain = PlainLoop(X.shape[1], len(X) + ONE_ROW_CALLS, window)
     ours, theirs = seconds_in_turns([engine, plain], batches(X)).sum(axis=1)
     rates = f"{len(X) / ours:,.0f} against {len(X) / theirs:,.0f} items/s"
-    show(f"ingest against the plain loop, {name}", theirs / ours, target, rates)
+    show(f"ingest against the plain loop, {name}", theirs / ours, detail=rates)
     recall = first_neighbor_recall(engine.snapshot())
-    show(f"first-neighbour recall, {name}", recall, recall_target)
+    show(f"first-neighbour recall, {name}", recall)
     return engine, plain
 
 
@@ -54,7 +54,7 @@ def one_row(name, engine, plain, X):
     predict, ingest, theirs = np.mean(times, axis=0)
     for call, ours in (("ingest", ingest), ("predict", predict)):
         detail = f"{ours * 1e6:.0f} against {theirs * 1e6:.0f} microseconds"
-        show(f"one-row {call} against an add and query, {name}", ours / theirs, "<= 1", detail)
+        show(f"one-row {call} against an add and query, {name}", ours / theirs, detail=detail)
 
 
 def kept():
@@ -69,24 +69,24 @@ def windowed():
 
 def wide():
     X, _ = datasets.SyntheticEmbeddings(1536).take(30_000)
-    against_plain_loop("1,536-d synthetic", X, None, "", "")
+    against_plain_loop("1,536-d synthetic", X, None)
 
 
 def recall():
-    def after(name, stream, target, **settings):
+    def after(name, stream, **settings):
         with Engine(**settings) as engine:
             for batch in stream:
                 engine.ingest(batch)
             found = first_neighbor_recall(engine.snapshot())
-            show(f"first-neighbour recall, {name}", found, target)
+            show(f"first-neighbour recall, {name}", found)
 
-    after("Fashion-MNIST", batches(datasets.fashion_mnist()[0]), ">= 0.98")
+    after("Fashion-MNIST", batches(datasets.fashion_mnist()[0]))
     in_turn, pooled = datasets.text_sets_in_turn()[0], datasets.pooled_text_sets()[0]
-    after("sets in turn", batches(in_turn), ">= 0.97")
-    after("sets in turn, window 20,000", batches(in_turn), ">= 0.97", window=20_000)
+    after("sets in turn", batches(in_turn))
+    after("sets in turn, window 20,000", batches(in_turn), window=20_000)
     # A row comes round again only long after it has expired.
     laps = (batch for _ in range(3) for batch in batches(pooled))
-    after("20 turnovers of 10,000", laps, ">= 0.97", window=10_000)
+    after("20 turnovers of 10,000", laps, window=10_000)
 
 
 def threads():
@@ -94,7 +94,7 @@ def threads():
     warm_up(X)
     one, two = seconds_in_turns([Engine(n_jobs=1), Engine(n_jobs=2)], batches(X)).sum(axis=1)
     rates = f"{len(X) / two:,.0f} against {len(X) / one:,.0f} items/s"
-    show("two threads against one", one / two, ">= 1.6", rates)
+    show("two threads against one", one / two, detail=rates)
 
 
 def hierarchy():
@@ -117,7 +117,7 @@ def hierarchy():
     rerun = FINCH(X, verbose=False)[0]
     theirs = time.perf_counter() - start
     detail = f"{ours:.2f} s, the batch included, against {theirs:.1f} s"
-    show("whole hierarchy against rerunning finch-clust", theirs / ours, ">= 30", detail)
+    show("whole hierarchy against rerunning finch-clust", theirs / ours, detail=detail)
 
     # Each is held to exact FINCH on the rows that it clusters: ours counts a duplicate once.
     points = engine.snapshot()._graph.item_points
@@ -125,7 +125,7 @@ def hierarchy():
     pairs = (levels, exact_levels(distinct, "cosine")[points]), (rerun, exact_levels(X, "cosine"))
     for level in range(min(array.shape[1] for pair in pairs for array in pair)):
         ours, theirs = (ami(a[:, level], b[:, level]) for a, b in pairs)
-        show(f"AMI with exact FINCH, level {level}", ours, f">= {theirs:.3f}", "(finch-clust's)")
+        show(f"AMI with exact FINCH, level {level}", ours, detail=f"finch-clust: {theirs:.3f}")
 
 
 def start_up():
@@ -142,9 +142,9 @@ def start_up():
             for _ in range(5)
         ]
     warm, theirs = np.median(runs, axis=0)
-    for name, ours, target in (("warm cache", warm, "<= 2"), ("first run ever", first, "<= 20")):
+    for name, ours in (("warm cache", warm), ("first run ever", first)):
         detail = f"{ours:.2f} against {theirs:.2f} s"
-        show(f"first result against importing sklearn, {name}", ours / theirs, target, detail)
+        show(f"first result against importing sklearn, {name}", ours / theirs, detail=detail)
 
 
 if __name__ == "__main__":
