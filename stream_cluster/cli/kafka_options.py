@@ -39,7 +39,7 @@ class NewTopics(Group, section="Kafka"):
         "N",
         min=1,
         max=32_767,
-        show_default="the broker's",
+        show_default="as for run's input, or one a broker; up to 3",
     )
 
 

@@ -47,19 +47,27 @@ class Records(Group, section="Where things are in a record"):
     time_field: str | None = flag(None, "Path of the event time: Unix time or ISO 8601.", "PATH")
     time_format: str | None = flag(
         None,
-        "How times are written: s, ms, us or ns since 1970, excel, or a pattern like '%d/%m/%Y'.",
+        "How times are written: s, ms, us, ns or days since 1970, excel, or a pattern "
+        "such as '%d/%m/%Y'.",
         "FORMAT",
     )
     keep: list[str] | None = flag(
         None, "A field to keep with the item, such as its text. Repeat it, or use commas.", "PATH"
     )
-    vector_dtype: Literal["float32", "float64", "float16", "int8", "uint8"] = flag(
-        "float32", "The numbers in a base64 or binary vector, little-endian."
+    vector_dtype: Literal["float32", "float64", "float16", "bfloat16", "int8", "uint8", "bits"] = (
+        flag(
+            "float32",
+            "The numbers in a base64 or binary vector, little-endian. bits unpacks 8 dimensions "
+            "from each byte, in lists and arrays too.",
+        )
     )
     dimension: int | None = flag(None, "Refuse vectors of any other length.", "N", min=1)
     model: str | None = flag(None, "Refuse records tagged with another embedding model.", "NAME")
     model_field: str | None = flag(
-        None, "Path of the embedding model's name.", "PATH", show_default="model"
+        None,
+        "Path of the embedding model's name; none if the field `model` means something else.",
+        "PATH",
+        show_default="model",
     )
 
     def layout(self, *also_keep: str, text_names: tuple[str, ...] = ()) -> "Layout":
