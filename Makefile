@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo demo-kafka test lint bench
+.PHONY: demo demo-kafka test test-lowest lint bench
 
 demo: .venv/.product
 	$(BIN)/stream-cluster demo --report demo-report.html
@@ -13,6 +13,15 @@ demo-kafka: .venv/.product
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The oldest releases that pyproject.toml allows. TESTS narrows the run, as in TESTS=tests/cli.
+test-lowest: | $(BIN)/python
+	$(INSTALL) uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip install --quiet --python .venv/lowest --resolution lowest-direct \
+		--editable ".[dev,examples]"
+	$(BIN)/uv pip install --quiet --python .venv/lowest --no-deps bertopic hdbscan tqdm
+	.venv/lowest/bin/pytest $(TESTS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -10,10 +10,10 @@ SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
 def require(available, reason):
-    """Skip on a machine that lacks something; in CI, nothing may be lacking."""
+    """Skip on a machine that lacks something; under .ci/run, nothing may be lacking."""
     if available:
         return
-    if os.environ.get("CI") == "true":
+    if os.environ.get("REQUIRE_ALL_TESTS") == "1":
         pytest.fail(reason)
     pytest.skip(reason)
 
