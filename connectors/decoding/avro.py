@@ -1,11 +1,13 @@
 """Avro through Confluent's deserialiser, which the `avro` extra installs."""
 
 import re
+import traceback
 from typing import Any
+from uuid import UUID
 
 from stream_cluster.base.errors import InputError, StreamClusterError
 from stream_cluster.connectors.decoding.items import BadValueError, excerpt
-from stream_cluster.connectors.decoding.parsers import check_framing
+from stream_cluster.connectors.decoding.parsers import split_framing
 
 _SCHEMA_NOT_FOUND = 40403
 
@@ -21,6 +23,7 @@ class AvroParser:
         try:
             from confluent_kafka.schema_registry import SchemaRegistryClient
             from confluent_kafka.schema_registry.avro import AvroDeserializer
+            from confluent_kafka.serialization import MessageField, SerializationContext
         except ImportError:
             raise InputError(
                 "Avro needs an optional package. Run: pip install 'stream-cluster[avro]'"
@@ -32,26 +35,51 @@ class AvroParser:
             raise InputError(
                 f"--schema-registry {self._shown_url!r} is not a URL such as http://host:8081."
             ) from None
-        self._deserialise = AvroDeserializer(self._registry)
+        # Releases before 2.12 need a context. With no subject, nothing is looked up by its topic.
+        self._context = SerializationContext("", MessageField.VALUE)
+        no_subject = {"subject.name.strategy": lambda *_: None}
+        self._deserialise = AvroDeserializer(self._registry, conf=no_subject)
 
     def __call__(self, data: bytes) -> Any:
-        check_framing(data)
-        schema_id = int.from_bytes(data[1:5], "big")
-        try:
-            schema = self._registry.get_schema(schema_id)  # Cached after the first time.
-        except Exception as error:
-            if getattr(error, "error_code", None) == _SCHEMA_NOT_FOUND or schema_id >= 2**31:
-                raise BadValueError(f"the registry has no schema with id {schema_id}") from None
-            raise self._unavailable(error) from None
+        schema_id, _ = split_framing(data)
+        if isinstance(schema_id, UUID) and not hasattr(self._registry, "get_schema_by_guid"):
+            raise StreamClusterError(
+                "A message names its schema by GUID, which this confluent-kafka cannot look up. "
+                "Run: pip install --upgrade confluent-kafka"
+            )
+        schema = self._schema(schema_id)
+        if schema is None:
+            raise BadValueError(f"--schema-registry has no schema with id {schema_id}")
         if schema.schema_type not in (None, "AVRO"):
             raise BadValueError(f"schema {schema_id} is {schema.schema_type}, not Avro")
         try:
-            return self._deserialise(data)
-        except Exception as error:  # fastavro raises whatever the damaged bytes lead it to.
+            return self._deserialise(data, self._context)
+        except Exception as error:
+            detail = excerpt(str(error) or type(error).__name__, 80)
+            if _is_from_reading(error):
+                raise BadValueError(
+                    f"it does not match Avro schema {schema_id}: {detail}"
+                ) from None
             if _is_from_registry(error):  # A schema's references are fetched here.
                 raise self._unavailable(error) from None
-            detail = excerpt(str(error) or type(error).__name__, 80)
-            raise BadValueError(f"it does not match Avro schema {schema_id}: {detail}") from None
+            raise StreamClusterError(
+                f"confluent-kafka cannot use Avro schema {schema_id}: {detail}. The message is "
+                "left unread. Try: pip install --upgrade 'confluent-kafka[avro,rules]'"
+            ) from None
+
+    def _schema(self, schema_id: int | UUID) -> Any:
+        """None if the registry says that it has no such schema. The client caches the others."""
+        try:
+            if isinstance(schema_id, UUID):
+                return self._registry.get_schema_by_guid(str(schema_id))
+            return self._registry.get_schema(schema_id) if schema_id < 2**31 else None
+        except Exception as error:
+            code = getattr(error, "error_code", None)
+            if code == 404 and isinstance(schema_id, UUID):
+                self._schema(1)  # If this is answered, the registry is sound but predates GUIDs.
+            elif code != _SCHEMA_NOT_FOUND:
+                raise self._unavailable(error) from None
+            return None
 
     def _unavailable(self, error: Exception) -> RegistryUnavailableError:
         status = getattr(error, "http_status_code", None)
@@ -60,6 +88,12 @@ class AvroParser:
             f"The schema registry at {self._shown_url} did not give a schema ({cause}). "
             "Check that it is up, and the address and credentials in --schema-registry."
         )
+
+
+def _is_from_reading(error: Exception) -> bool:
+    """Damaged bytes lead fastavro to errors of any type, so they are told by where they arose."""
+    frames = traceback.walk_tb(error.__traceback__)
+    return any(frame.f_code.co_name.endswith("schemaless_reader") for frame, _ in frames)
 
 
 def _is_from_registry(error: Exception) -> bool:

@@ -22,6 +22,7 @@ class Unwrapped(NamedTuple):
     action: Literal["upsert", "delete", "nothing", "fault"]
     scopes: list[Any]
     reason: str = ""
+    operation: str | None = None  # A change feed's c, r, u or d, or "" for a row with none.
 
 
 def is_placeholder(value: Any) -> bool:
@@ -45,7 +46,7 @@ def unwrap(record: dict[Any, Any]) -> Unwrapped:
             return Unwrapped("delete", [])
         if isinstance(payload, dict):
             row = _unwrap_row(payload)
-            return row._replace(scopes=[*row.scopes, record])
+            return row._replace(scopes=[*row.scopes, record], operation=row.operation or "")
     if _is_change(record):
         return _unwrap_change(record)
     if "custom_id" in record and (isinstance(record.get("response"), dict) or record.get("error")):
@@ -74,7 +75,7 @@ def _unwrap_change(change: dict[Any, Any]) -> Unwrapped:
     if operation == "d":
         before = parse_embedded_object(change.get("before"))
         # A path through `after`, written with updates in mind, must find a deleted row's id too.
-        return Unwrapped("delete", [before, {**change, "after": before}])
+        return Unwrapped("delete", [before, {**change, "after": before}], operation="d")
     if operation == "m":
         return Unwrapped("nothing", [change])
     if operation == "t":
@@ -84,16 +85,20 @@ def _unwrap_change(change: dict[Any, Any]) -> Unwrapped:
         return Unwrapped("fault", [change], f"the change has the unknown op {excerpt(operation)}")
     after = parse_embedded_object(change.get("after"))
     if not isinstance(after, dict):
-        return Unwrapped("fault", [change], "the change has no row in 'after'")
-    return Unwrapped("upsert", [after, change])
+        reason = "the change has no row in 'after' (MongoDB: use a capture.mode with update_full)"
+        return Unwrapped("fault", [change], reason)
+    return Unwrapped("upsert", [after, change], operation=operation)
 
 
 def _unwrap_row(row: dict[Any, Any]) -> Unwrapped:
     if row.get("__deleted") in ("true", True) or row.get("__op") == "d":
-        return Unwrapped("delete", [row])
+        return Unwrapped("delete", [row], operation="d")
     if row.keys() == {"ts_ms"}:  # Debezium's heartbeat.
         return Unwrapped("nothing", [row])
-    return Unwrapped("upsert", [row])
+    # A flattened change that does not say what it is may be an update.
+    return Unwrapped(
+        "upsert", [row], operation=row.get("__op", "u" if "__deleted" in row else None)
+    )
 
 
 def _unwrap_batch_line(line: dict[Any, Any]) -> Unwrapped:

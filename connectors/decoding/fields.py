@@ -2,6 +2,7 @@
 
 import base64
 import math
+import re
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
@@ -13,8 +14,22 @@ from stream_cluster.connectors.decoding.items import WHOLE_COLUMNS, BadValueErro
 from stream_cluster.connectors.decoding.limits import MAX_MODEL_LENGTH, MAX_NESTING
 
 
+def from_extended_json(value: Any) -> Any:
+    """MongoDB's spelling of an id or an integer, as the plain value."""
+    match value:
+        case {"$oid": str(text)} | {"$uuid": str(text)}:
+            return text
+        case {"$binary": str(text)} | {"$binary": {"base64": str(text)}}:
+            return text
+        case {"$numberLong": str(text)} | {"$numberInt": str(text)}:
+            return int(text) if re.fullmatch(r"-?[0-9]{1,19}", text) else value
+    return value
+
+
 def decode_id(value: Any) -> ItemId:
     """Text stays text and an integer stays an integer; nothing is rounded to become one."""
+    if type(value) is dict:
+        value = from_extended_json(value)
     if type(value) is not str and type(value) is not int:
         value = _plain_id(value)
     if value == "":
@@ -29,8 +44,6 @@ def _plain_id(value: Any) -> ItemId:
         return str(value)
     if isinstance(value, Decimal) and value.as_tuple().exponent == 0:
         return int(value)
-    if isinstance(value, dict) and isinstance(value.get("$oid"), str):  # MongoDB
-        return str(value["$oid"])
     if isinstance(value, dict) and "0" in value:
         raise BadValueError(WHOLE_COLUMNS)
     if isinstance(value, float) and math.isfinite(value):
@@ -41,11 +54,15 @@ def _plain_id(value: Any) -> ItemId:
     raise BadValueError(f"the id is {excerpt(value)}, not text or an integer")
 
 
+def is_model_name(text: str) -> bool:
+    return len(text) <= MAX_MODEL_LENGTH and text.isprintable()
+
+
 def decode_model(value: Any) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int):
         raise BadValueError(f"the model's name is {excerpt(value)}, not text")
     name = str(value)
-    if len(name) > MAX_MODEL_LENGTH or not name.isprintable():
+    if not is_model_name(name):
         raise BadValueError(f"the model's name {excerpt(name)} is too long or not printable")
     return name
 

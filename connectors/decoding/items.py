@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Literal, TypeAlias
 
 from stream_cluster.base.errors import InputError
@@ -52,7 +53,10 @@ class Item:
     metadata: dict[str, Any] | None = None
     model: str | None = None
     reason: str | None = None
-    id_from_key: bool = False  # A text key cannot say whether 7 or "7" is meant.
+    id_from_key: bool = False  # A key's text cannot say whether 7 or "7" is meant.
+    by_key: bool = False  # The id is from the key, on trust that this stream's keys are ids.
+    key_differs: bool | None = None  # Whether its key is another column than its id, if known.
+    ends_row: bool = False  # A change feed's delete, which a tombstone may follow.
     partial: bool = False  # `metadata` leaves out kept fields that did not change.
 
     def id_as(self, kind: str | None) -> ItemId | None:
@@ -66,6 +70,11 @@ class Item:
 
 def fault(reason: str, id: ItemId | None = None) -> Item:
     return Item("fault", id, reason=reason)
+
+
+def field_list(row: dict[Any, Any]) -> str:
+    names = ", ".join(excerpt(name, 24) for name in islice(row, 8))
+    return f"it has {names or 'none'}{', ...' if len(row) > 8 else ''}"
 
 
 def excerpt(value: object, width: int = 40) -> str:

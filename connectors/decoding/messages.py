@@ -1,11 +1,12 @@
 """One Kafka message's key and value bytes to its items."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from stream_cluster.base.errors import InputError
 from stream_cluster.connectors.decoding import parsers
 from stream_cluster.connectors.decoding.avro import AvroParser
+from stream_cluster.connectors.decoding.ids import Key
 from stream_cluster.connectors.decoding.items import BadValueError, Item, Layout, fault
 from stream_cluster.connectors.decoding.limits import MAX_ITEMS_PER_MESSAGE, MAX_MESSAGE_BYTES
 from stream_cluster.connectors.decoding.records import RecordDecoder
@@ -21,6 +22,7 @@ _KEY_PARSERS: dict[str, _Parser] = {
     "text": parsers.parse_text_key,
     "int": parsers.parse_integer_key,
 }
+_FRAMED = ("avro", "confluent-json")
 
 
 class MessageDecoder:
@@ -42,25 +44,32 @@ class MessageDecoder:
         self._records = RecordDecoder(layout, max_items=MAX_ITEMS_PER_MESSAGE)
         self._parse = _parser("--format", format, _VALUE_PARSERS, schema_registry)
         self._parse_key = _parser("--key-format", key_format, _KEY_PARSERS, schema_registry)
+        self._is_framed, self._is_key_framed = format in _FRAMED, key_format in _FRAMED
 
-    def decode(self, key: bytes | None, value: bytes | None) -> list[Item]:
-        """The message's items, in order; never none. Only RegistryUnavailableError is raised."""
-        read_key = (lambda: self._read_key(key)) if key else None
+    def decode(
+        self, key: bytes | None, value: bytes | None, headers: Sequence[tuple[str, bytes]] = ()
+    ) -> list[Item]:
+        """The message's items, in order; never none.
+
+        What is wrong with the message is a fault. An error means that it may be sound.
+        """
+        if key and self._is_key_framed:
+            key = (dict(headers).get("__key_schema_id") or b"") + key
+        if value is not None and self._is_framed:
+            value = (dict(headers).get("__value_schema_id") or b"") + value
+        parsed_key = Key(self._read_key, key) if key else None
         if value is None:
-            return [self._records.deletion([], read_key)]
+            return [self._records.deletion([], parsed_key)]
         try:
             _check_size(value)
             record = self._parse(value)
         except BadValueError as error:
             return [fault(str(error))]
-        return self._records.decode(record, read_key)
+        return self._records.decode(record, parsed_key)
 
     def _read_key(self, key: bytes) -> Any:
-        try:
-            _check_size(key)
-            return self._parse_key(key)
-        except BadValueError as error:
-            raise BadValueError(f"its id is in its key, but {error}") from None
+        _check_size(key)
+        return self._parse_key(key)
 
 
 def _parser(flag: str, name: str, known: dict[str, _Parser], registry: str | None) -> _Parser:

@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 from typing import Any
+from uuid import UUID
 
 import msgpack
 import orjson
@@ -25,9 +26,9 @@ def parse_json(data: bytes | str) -> Any:
 
 
 def _text_of(data: bytes) -> str:
-    if data.startswith(b"\0"):
+    if data.startswith((b"\0", b"\1")):
         raise BadValueError(
-            "it is not JSON: it starts with a zero byte, as schema-registry messages do. "
+            "it is not JSON: it starts with byte 0 or 1, as schema-registry messages do. "
             "Declare --format confluent-json, avro or float32"
         )
     try:
@@ -59,24 +60,27 @@ def parse_msgpack(data: bytes) -> Any:
         ) from None
 
 
-def check_framing(data: bytes) -> None:
-    if len(data) < 6 or data[0] != 0:
-        raise BadValueError(
-            "it lacks the schema registry's framing (a zero byte, a 4-byte schema id, then the "
-            "data). Check --format and --key-format"
-        )
+def split_framing(data: bytes) -> tuple[int | UUID, bytes]:
+    """A schema-registry message's schema, by id or by GUID, and what follows it."""
+    if data[:1] == b"\0" and len(data) > 5:
+        return int.from_bytes(data[1:5], "big"), data[5:]
+    if data[:1] == b"\1" and len(data) > 17:
+        return UUID(bytes=data[1:17]), data[17:]
+    raise BadValueError(
+        "it lacks the schema registry's framing (a schema's id or GUID, before the data or in a "
+        "header). Check --format and --key-format"
+    )
 
 
 def parse_framed_json(data: bytes) -> Any:
     """JSON describes itself, so its schema is not needed."""
-    check_framing(data)
-    return parse_json(data[5:])
+    return parse_json(split_framing(data)[1])
 
 
 def parse_text_key(data: bytes) -> Any:
     try:
         text = data.decode()
-        if "\0" in text:
+        if "\0" in text or text.startswith("\1"):
             raise ValueError
     except ValueError:
         raise BadValueError(

@@ -8,6 +8,7 @@ from typing import Any, Final
 import orjson
 
 from stream_cluster.base.errors import InputError
+from stream_cluster.connectors.decoding.items import BadValueError, field_list
 
 MISSING: Final = object()
 _EACH: Final = "[*]"
@@ -56,6 +57,13 @@ class FieldPath:
     def find(self, scopes: Sequence[Any], position: int = 0) -> Any:
         """The value in the first of `scopes` that has it, or MISSING. `position` fills [*]."""
         return self.locate(scopes, position)[1]
+
+    def require(self, scopes: Sequence[Any], position: int) -> Any:
+        value = self.find(scopes, position)
+        if value is MISSING:
+            fields = field_list(scopes[0]) if scopes else "it is a bare vector"
+            raise BadValueError(f"it has no field {self.text!r} ({fields})")
+        return value
 
     def locate(self, scopes: Sequence[Any], position: int = 0) -> tuple[Any, Any]:
         """The object that holds the value, and the value."""

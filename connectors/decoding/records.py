@@ -1,29 +1,34 @@
 """Find the items in one parsed record. Files and Kafka messages both come through here."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
-from typing import Any, TypeAlias
+from typing import Any
 
 from stream_cluster.base.errors import InputError
 from stream_cluster.base.inputs import metadata_fault
 from stream_cluster.base.limits import MAX_DIMENSION
-from stream_cluster.base.types import ItemId
 from stream_cluster.connectors.decoding import envelopes
-from stream_cluster.connectors.decoding.fields import decode_id, decode_model, plain_value
-from stream_cluster.connectors.decoding.items import BadValueError, Item, Layout, excerpt, fault
+from stream_cluster.connectors.decoding.binary import DTYPES, PackedBitsGuard
+from stream_cluster.connectors.decoding.fields import (
+    decode_id,
+    decode_model,
+    is_model_name,
+    plain_value,
+)
+from stream_cluster.connectors.decoding.ids import ID_NAMES as ID_NAMES
+from stream_cluster.connectors.decoding.ids import IdFinder, Key, is_filler
+from stream_cluster.connectors.decoding.items import BadValueError, Item, Layout, fault, field_list
 from stream_cluster.connectors.decoding.paths import MISSING, FieldPath, first_named
 from stream_cluster.connectors.decoding.times import check_time_format, decode_time
-from stream_cluster.connectors.decoding.vectors import DTYPES, SPARSE, decode_vector
+from stream_cluster.connectors.decoding.vectors import SPARSE, decode_vector
 
 VECTOR_NAMES = ("embedding", "vector", "embeddings", "values", "emb", "vec")
-ID_NAMES = ("id", "_id", "custom_id", "uuid")
+NO_MODEL = "none"  # As --model-field: the field `model` is not the embedding model.
 # Lists of items, as OpenAI, Pinecone and Qdrant name them, and as people do.
 _LIST_NAMES = ("data", "vectors", "points", "items", "records")
 _UNASKED_TEXT_LENGTH = 2_000
 _MOST_VECTOR_FIELDS = 8  # A record with more is a table keyed by id.
-
-# Gives the message's key, parsed. It is called only if the value has no id.
-KeyReader: TypeAlias = Callable[[], Any]
 
 
 def _path(text: str | None) -> FieldPath | None:
@@ -31,7 +36,7 @@ def _path(text: str | None) -> FieldPath | None:
 
 
 class RecordDecoder:
-    """Turns records into items. It keeps no state, and a bad record is a fault, not an error."""
+    """Turns records into items. A bad record is a fault, not an error."""
 
     def __init__(self, layout: Layout, *, max_items: int | None = None) -> None:
         if layout.vector_dtype not in DTYPES:
@@ -45,11 +50,15 @@ class RecordDecoder:
         self._max_items = max_items
         self._vector = _path(layout.vector_field)
         self._id = _path(layout.id_field)
+        self._ids = IdFinder(self._id)
         self._time = _path(layout.time_field)
         self._keep = [FieldPath(text) for text in layout.keep]
-        self._model = _path(layout.model_field or (layout.model and "model") or None)
+        self._model = _path(
+            None if layout.model_field == NO_MODEL else layout.model_field or "model"
+        )
+        self._bits = PackedBitsGuard() if layout.vector_dtype == "float32" else None
 
-    def decode(self, record: Any, key: KeyReader | None = None) -> list[Item]:
+    def decode(self, record: Any, key: Key | None = None) -> list[Item]:
         """The record's items, in order; never none."""
         try:
             if isinstance(record, dict):
@@ -64,19 +73,22 @@ class RecordDecoder:
         """For a table, whose reader has already gathered the vector from its columns."""
         return self._item([fields], None, vector=vector)
 
-    def deletion(self, scopes: list[Any], key: KeyReader | None) -> Item:
+    def deletion(self, scopes: list[Any], key: Key | None) -> Item:
+        """`scopes` hold the deleted row; a tombstone has none."""
+        item, is_whole = Item("delete", ends_row=bool(scopes)), False
+        if scopes and isinstance(scopes[0], dict):
+            with suppress(BadValueError):
+                is_whole = not is_filler(self._find_vector(scopes, 0))
         try:
-            id, from_key = self._find_id(scopes, key, 0, required=False)
+            self._ids.name_delete(item, scopes, key, is_whole)
         except BadValueError as error:
-            return fault(str(error))
-        if id is None:
-            return fault("it deletes an item, but has no id or key to say which")
-        return Item("delete", id, id_from_key=from_key)
+            return Item("fault", reason=str(error), ends_row=item.ends_row)
+        return item
 
-    def _from_object(self, record: dict[Any, Any], key: KeyReader | None) -> list[Item]:
-        scopes = [record]
+    def _from_object(self, record: dict[Any, Any], key: Key | None) -> list[Item]:
+        scopes, operation = [record], None
         if not envelopes.MARKERS.isdisjoint(record):
-            action, scopes, reason = envelopes.unwrap(record)
+            action, scopes, reason, operation = envelopes.unwrap(record)
             if action == "delete":
                 return [self.deletion(scopes, key)]
             if action == "nothing":
@@ -94,7 +106,14 @@ class RecordDecoder:
                 return [fault(self._why_no_vector(row))]
             self._check_lists_match(scopes, len(elements))
             return self._from_elements(elements, scopes, key)
-        return [self._item(scopes, key)]
+        item = self._item(scopes, key, operation=operation)
+        if operation == "u" and item.action == "upsert" and len(scopes) > 1:
+            # An update that changes the id would otherwise leave the old item behind.
+            change = {"op": "d", "before": scopes[1].get("before")}
+            old = self.deletion(envelopes.unwrap({"payload": change}).scopes, None)
+            if not is_filler(old.id) and old.id != item.id:
+                return [Item("delete", old.id), item]
+        return [item]
 
     def _check_lists_match(self, scopes: list[Any], count: int) -> None:
         """Lists side by side are paired by position, which one missing entry would shift."""
@@ -107,9 +126,7 @@ class RecordDecoder:
                         "so they cannot be paired"
                     )
 
-    def _from_elements(
-        self, elements: list[Any], scopes: list[Any], key: KeyReader | None
-    ) -> list[Item]:
+    def _from_elements(self, elements: list[Any], scopes: list[Any], key: Key | None) -> list[Item]:
         if not elements:
             raise BadValueError("its list of items is empty")
         if self._max_items is not None and len(elements) > self._max_items:
@@ -139,23 +156,33 @@ class RecordDecoder:
         return self._id.repeats or self._id.find(own) is not MISSING
 
     def _item(
-        self, scopes: list[Any], key: KeyReader | None, position: int = 0, vector: Any = MISSING
+        self,
+        scopes: list[Any],
+        key: Key | None,
+        position: int = 0,
+        vector: Any = MISSING,
+        operation: str | None = None,
     ) -> Item:
         layout = self._layout
         item = Item("upsert")
         try:
-            item.id, item.id_from_key = self._find_id(scopes, key, position, required=True)
+            self._ids.name_upsert(item, scopes, key, position)
             if vector is MISSING:
                 vector = self._find_vector(scopes, position)
-            if not envelopes.is_placeholder(vector):
+            # Debezium has no placeholder for an array of floats, and sends null.
+            if not (envelopes.is_placeholder(vector) or (vector is None and operation == "u")):
                 item.vector = decode_vector(vector, layout.vector_dtype, layout.dimension)
+                if self._bits is not None:
+                    self._bits.check(item.vector)
             elif item.id is None:
                 raise BadValueError("its vector did not change, but it has no id to say whose")
             else:
                 item.action = "keep_vector"
             item.model = self._find_model(scopes, position)
             if self._time is not None:
-                item.time = decode_time(_required(self._time, scopes, position), layout.time_format)
+                is_connect = operation is not None or isinstance(key and key.value, dict)
+                time = self._time.require(scopes, position)
+                item.time = decode_time(time, layout.time_format, from_database=is_connect)
             if self._keep or layout.text_names:
                 self._keep_fields(item, scopes, position)
         except BadValueError as error:
@@ -191,56 +218,14 @@ class RecordDecoder:
         found = next(iter(paths), None)
         if found is not None:
             return f"it has no field {wanted!r}. To use {found!r}, pass --vector-field {found!r}"
-        return f"it has no field {wanted!r} ({_field_list(row)}). Name it with --vector-field"
-
-    def _find_id(
-        self, scopes: list[Any], key: KeyReader | None, position: int, *, required: bool
-    ) -> tuple[ItemId | None, bool]:
-        """The id, and whether it is a key's text."""
-        value = self._id_in(scopes, position)
-        if value is not MISSING and value is not None:
-            return decode_id(value), False
-        parsed = None if key is None else key()
-        if isinstance(parsed, dict):
-            return decode_id(self._id_in_key(parsed)), False
-        if parsed is not None:
-            return decode_id(parsed), isinstance(parsed, str)
-        if value is None:
-            raise BadValueError("the id is null")
-        if required and self._id is not None:
-            _required(self._id, scopes, position)
-        return None, False
-
-    def _id_in(self, scopes: list[Any], position: int) -> Any:
-        if self._id is not None:
-            return self._id.find(scopes, position)
-        for scope in scopes:
-            if isinstance(scope, dict) and (name := first_named(scope, ID_NAMES)) is not None:
-                return scope[name]
-        return MISSING
-
-    def _id_in_key(self, key: dict[Any, Any]) -> Any:
-        """Kafka Connect's keys are objects that hold the primary key's columns."""
-        if key.keys() == {"schema", "payload"}:
-            if not isinstance(key["payload"], dict):
-                return key["payload"]
-            key = key["payload"]
-        if len(key) == 1:
-            return next(iter(key.values()))
-        value = self._id_in([key, {"after": key, "payload": {"after": key}}], 0)
-        if value is MISSING:
-            raise BadValueError(f"its key has no id ({_field_list(key)}). Name it with --id-field")
-        return value
+        return f"it has no field {wanted!r} ({field_list(row)}). Name it with --vector-field"
 
     def _find_model(self, scopes: list[Any], position: int) -> str | None:
-        if self._model is not None:
-            value = self._model.find(scopes, position)
-        elif len(scopes) > 1 and "data" in scopes[1]:
-            # Unasked, `model` is trusted only in OpenAI's shape: elsewhere it may be a car's.
-            value = scopes[1].get("model")
-        else:
+        value = MISSING if self._model is None else self._model.find(scopes, position)
+        if value is MISSING or value is None or value == "" or envelopes.is_placeholder(value):
             return None
-        if value is MISSING or value is None or value == "":
+        is_asked = self._layout.model or self._layout.model_field
+        if not is_asked and not (isinstance(value, str) and is_model_name(value)):
             return None
         model, wanted = decode_model(value), self._layout.model
         if wanted is not None and model != wanted:
@@ -267,25 +252,12 @@ class RecordDecoder:
             raise BadValueError(reason)
 
 
-def _required(path: FieldPath, scopes: list[Any], position: int) -> Any:
-    value = path.find(scopes, position)
-    if value is MISSING:
-        fields = _field_list(scopes[0]) if scopes else "it is a bare vector"
-        raise BadValueError(f"it has no field {path.text!r} ({fields})")
-    return value
-
-
 def _listed_items(row: dict[Any, Any]) -> list[Any] | None:
     for name in _LIST_NAMES:
         elements = row.get(name)
         if isinstance(elements, list) and elements and isinstance(elements[0], dict):
             return elements if first_named(row, VECTOR_NAMES) is None else None
     return None
-
-
-def _field_list(row: dict[Any, Any]) -> str:
-    names = ", ".join(excerpt(name, 24) for name in islice(row, 8))
-    return f"it has {names or 'none'}{', ...' if len(row) > 8 else ''}"
 
 
 def _vector_paths(value: Any, path: str = "", depth: int = 0) -> Iterator[str]:

@@ -1,23 +1,29 @@
 """An event time as Unix seconds. A time with no zone is UTC, wherever we run."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from functools import partial
 from typing import Any
+
+from dateutil import parser
 
 from stream_cluster.base.errors import InputError
 from stream_cluster.base.limits import LATEST_TIME
+from stream_cluster.connectors.decoding.fields import from_extended_json
 from stream_cluster.connectors.decoding.items import BadValueError, excerpt
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_SPREADSHEET_DAY_OF_1970 = 25569
+_DAY = 86_400
+_DAY_OF_1970 = {"days": 0, "excel": 25_569}
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?")
 _YYYYMMDD = re.compile(r"(19[7-9]|20\d)\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 _ZONED_OFFSET = re.compile(r"\b(?:GMT|UTC)(?=[-+]\d)")
 
 
 def check_time_format(time_format: str | None) -> None:
-    if time_format is None or time_format in _PER_SECOND or time_format == "excel":
+    if time_format is None or time_format in _PER_SECOND or time_format in _DAY_OF_1970:
         return
     try:
         if "%" not in time_format:
@@ -25,12 +31,22 @@ def check_time_format(time_format: str | None) -> None:
         datetime.strptime(datetime.now(UTC).strftime(time_format), time_format)
     except (ValueError, re.error):
         raise InputError(
-            f"--time-format {time_format!r} is not s, ms, us, ns, excel or a strptime pattern "
-            "such as '%d/%m/%Y %H:%M'."
+            f"--time-format {time_format!r} is not s, ms, us, ns, days, excel or a strptime "
+            "pattern such as '%d/%m/%Y %H:%M'."
         ) from None
 
 
-def decode_time(value: Any, time_format: str | None = None) -> float:
+def decode_time(
+    value: Any, time_format: str | None = None, *, from_database: bool = False
+) -> float:
+    """Kafka Connect writes a database's dates as days since 1970, with nothing to mark them."""
+    if isinstance(value, dict) and "$date" in value:  # MongoDB
+        value, time_format = value["$date"], "ms"
+    value = from_extended_json(value)
+    if from_database and not time_format and type(value) is int and abs(value) < LATEST_TIME / _DAY:
+        raise BadValueError(
+            f"the time {value} could be a date, in days since 1970. Pass --time-format days or s"
+        )
     if isinstance(value, date):
         seconds = _from_date(value)
     elif isinstance(value, bool) or not isinstance(value, str | int | float | Decimal):
@@ -62,8 +78,8 @@ def _from_number(value: str | int | float | Decimal, unit: str | None) -> float:
         number = float(value)
     except (OverflowError, ValueError):
         raise BadValueError("the time is too large a number") from None
-    if unit == "excel":
-        return round((number - _SPREADSHEET_DAY_OF_1970) * 86400, 3)
+    if unit in _DAY_OF_1970:
+        return round((number - _DAY_OF_1970[unit]) * _DAY, 3)
     if unit is not None:
         return number / _PER_SECOND[unit]
     if LATEST_TIME < number < LATEST_TIME * 10**9:
@@ -82,28 +98,20 @@ def _from_number(value: str | int | float | Decimal, unit: str | None) -> float:
 
 
 def _parse_date(text: str) -> datetime:
-    try:
-        return datetime.fromisoformat(text)
-    except ValueError:
-        pass
     if not text:
         raise BadValueError("the time is empty")
-    try:
-        if len(text) > 100 or not re.search(r"\d{4}", text):
-            raise ValueError
-        return _parse_spelled_date(text)
-    except BadValueError:
-        raise
-    except (ValueError, ArithmeticError):
-        raise BadValueError(
-            f"the time {excerpt(text)} is not a whole date with a four-digit year. "
-            "Use ISO 8601, or say how it is written, as in --time-format '%d.%m.%y %H:%M'"
-        ) from None
+    with suppress(ValueError):
+        return datetime.fromisoformat(text)
+    if len(text) <= 100 and re.search(r"\d{4}", text) and (moment := _parse_spelled_date(text)):
+        return moment
+    raise BadValueError(
+        f"the time {excerpt(text)} is not a whole date with a four-digit year. "
+        "Use ISO 8601, or say how it is written, as in --time-format '%d.%m.%y %H:%M'"
+    )
 
 
-def _parse_spelled_date(text: str) -> datetime:
+def _parse_spelled_date(text: str) -> datetime | None:
     """Read it both ways, and with different fill-ins: a guess shows up as a disagreement."""
-    from dateutil import parser
 
     def zone(name: str | None, offset: int | None) -> int | None:
         if name is not None and offset is None:
@@ -114,16 +122,17 @@ def _parse_spelled_date(text: str) -> datetime:
         return offset
 
     # dateutil reads GMT+2 the POSIX way, as two hours behind; people mean two ahead.
-    plain = _ZONED_OFFSET.sub("", text)
-
-    def read(fill: datetime, *, day_first: bool = False) -> datetime:
-        parsed: datetime = parser.parse(plain, default=fill, dayfirst=day_first, tzinfos=zone)
-        return parsed
-
-    moment = read(datetime(2000, 1, 1))
-    if moment != read(datetime(2004, 3, 2)):
-        raise ValueError("the year, month or day is missing")
-    if not re.match(r"\d{4}", text) and moment != read(datetime(2000, 1, 1), day_first=True):
+    read = partial(parser.parse, _ZONED_OFFSET.sub("", text), tzinfos=zone)
+    try:
+        moment: datetime = read(default=datetime(2000, 1, 1))
+        if moment != read(default=datetime(2004, 3, 2)):  # The year, month or day is missing.
+            return None
+        is_ambiguous = not re.match(r"\d{4}", text) and moment != read(dayfirst=True)
+    except BadValueError:
+        raise
+    except (ValueError, ArithmeticError):
+        return None
+    if is_ambiguous:
         mark = next((sign for sign in "/.-" if sign in text[:3]), "/")
         clock = ["", " %H:%M", " %H:%M:%S"][min(text.count(":"), 2)]
         clock += ".%f" if re.search(r":\d\d\.\d", text) else ""

@@ -12,17 +12,20 @@ import orjson
 
 from stream_cluster.base.limits import MAX_DIMENSION
 from stream_cluster.base.types import Array, Floats
-from stream_cluster.connectors.decoding.items import WHOLE_COLUMNS, BadValueError, excerpt
+from stream_cluster.connectors.decoding.binary import DTYPES as DTYPES
+from stream_cluster.connectors.decoding.binary import byte_count as byte_count
+from stream_cluster.connectors.decoding.binary import from_bytes, unpack_bits
+from stream_cluster.connectors.decoding.items import (
+    WHOLE_COLUMNS,
+    BadValueError,
+    excerpt,
+    field_list,
+)
 
-DTYPES = {"float32": "<f4", "float64": "<f8", "float16": "<f2", "int8": "i1", "uint8": "u1"}
 SPARSE = "the vector is sparse (indices and values); only dense vectors can be clustered"
 
 _FLOAT32 = np.dtype("<f4")
 _MAX_TEXT = 64 * MAX_DIMENSION
-_WILD = 1e15  # No embedding holds such a number, but most misread bytes do.
-# The high bytes of float16 numbers under 32, and how many pairs of them rule out chance.
-_EVERYDAY_FLOAT16 = bytes(byte for byte in range(256) if byte & 0x7F < 0x50)
-_FLOAT16_PAIRS = 32
 
 _CALL = re.compile(
     r"(?:\w+\.)?(?:array|tensor|vector|densevector)\(\s*(\[.*\])[^\]]*\)", re.S | re.I
@@ -36,14 +39,16 @@ _CLOSERS = {"[": "]", "{": "}", "(": ")"}
 
 
 def decode_vector(value: Any, dtype: str = "float32", dimension: int | None = None) -> Floats:
-    """`dtype` says what binary and base64 vectors hold; `dimension` is the length required."""
+    """`dtype` says what a vector's bytes hold; `dimension` is the length required."""
     if type(value) is list:
         vector = _from_list(value)
     elif isinstance(value, bytes):
-        vector = _from_bytes(value, dtype, dimension)
+        vector = _from_array(from_bytes(value, dtype, dimension))
     elif isinstance(value, str):
         vector = _from_text(value, dtype, dimension)
     elif isinstance(value, np.ndarray):
+        if dtype == "bfloat16" and value.ndim == 1 and value.dtype.str[1:] in ("V2", "u2", "i2"):
+            value = from_bytes(value.tobytes(), dtype, dimension)  # numpy has no such type.
         vector = _from_array(value)
     elif isinstance(value, dict):
         vector = _from_object(value)
@@ -53,6 +58,9 @@ def decode_vector(value: Any, dtype: str = "float32", dimension: int | None = No
         raise BadValueError(f"the vector is {excerpt(value)}, not a list of numbers")
 
     _check_length(len(vector))
+    if dtype == "bits":
+        _check_length(len(vector) * 8)
+        vector = unpack_bits(vector)
     if dimension is not None and len(vector) != dimension:
         raise BadValueError(f"the vector has {len(vector)} numbers, but --dimension is {dimension}")
     # The sum of squares is the quickest way to clear an ordinary vector.
@@ -123,10 +131,12 @@ def _from_mixed_list(entries: list[Any]) -> Floats:
 
 
 def _from_array(array: Array) -> Floats:
+    if array.dtype == _FLOAT32 and array.ndim == 1:
+        return array
+    if array.dtype.str[1:] == "V2":
+        raise BadValueError("the vector has untyped 2-byte numbers. Try --vector-dtype bfloat16")
     if array.ndim != 1 or array.dtype.kind not in "fiu":
         raise BadValueError(f"the vector is an array of {array.dtype} with shape {array.shape}")
-    if array.dtype == _FLOAT32:
-        return array
     with np.errstate(over="ignore", invalid="ignore"):
         return array.astype(np.float32)
 
@@ -138,82 +148,10 @@ def _from_object(fields: dict[Any, Any]) -> Floats:
         return _from_list(fields["values"])
     if isinstance(fields.get("0"), list):
         raise BadValueError(WHOLE_COLUMNS)
-    names = ", ".join(excerpt(name, 20) for name, _ in zip(fields, range(5), strict=False))
     raise BadValueError(
-        f"the vector is an object (with {names or 'no fields'}), not a list of numbers. "
+        f"the vector is an object ({field_list(fields)}), not a list of numbers. "
         "Give --vector-field the whole path"
     )
-
-
-def _from_bytes(raw: bytes, dtype: str, dimension: int | None) -> Floats:
-    if raw.startswith(b"\x93NUMPY"):
-        raise BadValueError("the vector is a whole .npy file. Send array.tobytes() instead")
-    if raw[:1] in b"[{" and len(raw) > 4 and raw.isascii() and raw.rstrip()[-1:] in b"]}":
-        raise BadValueError(f"expected binary {dtype} numbers, but this is JSON. Check --format")
-    if dtype != "float32":
-        kind = np.dtype(DTYPES[dtype])
-        _check_byte_count(len(raw), kind.itemsize, dtype)
-        return _from_array(np.frombuffer(raw, kind))
-
-    _check_byte_count(len(raw), 4, dtype)
-    vector = np.frombuffer(raw, _FLOAT32)
-    if len(vector) == dimension:
-        return vector
-    if _is_float16(raw, vector):
-        raise BadValueError(
-            f"the vector's bytes look like {len(vector) * 2} float16 numbers, not {len(vector)} "
-            f"float32. Pass --vector-dtype float16, or --dimension {len(vector)} if they are right"
-        )
-    tame = np.vdot(vector, vector) < _WILD
-    if not tame or len(vector) < 64 or raw.startswith(b"\0\0\0\0"):
-        _check_is_float32(vector)
-    return vector
-
-
-def _check_byte_count(count: int, itemsize: int, dtype: str) -> None:
-    if count % itemsize:
-        raise BadValueError(
-            f"the vector has {count} bytes, which is no whole count of {dtype} numbers. "
-            "It is cut off, or --vector-dtype is wrong"
-        )
-    _check_length(count // itemsize)
-
-
-def _check_is_float32(vector: Floats) -> None:
-    """Other bytes read as float32 without any error, so they are told by their values."""
-    if len(vector) % 2 == 0 and _is_float64(np.abs(vector[::2]), np.abs(vector[1::2])):
-        raise BadValueError(
-            f"the vector's bytes look like {len(vector) // 2} float64 numbers, not {len(vector)} "
-            f"float32. Pass --vector-dtype float64, or --dimension {len(vector)} if they are right"
-        )
-    sizes = np.abs(vector[np.isfinite(vector)])
-    if (sizes > _WILD).any():
-        raise BadValueError(
-            f"read as little-endian float32, the vector's bytes give {sizes.max():.1e}. Check "
-            f"--vector-field and --vector-dtype, or pass --dimension {len(vector)} if that is right"
-        )
-
-
-def _is_float16(raw: bytes, vector: Floats) -> bool:
-    """A float32's low half is noise, and a pair of float16 reads as one's eighth power."""
-    low_halves = raw[1 : 8 * _FLOAT16_PAIRS : 4]
-    if len(low_halves) < _FLOAT16_PAIRS or low_halves.translate(None, _EVERYDAY_FLOAT16):
-        return False
-    if low_halves.count(0) > len(low_halves) / 2:  # Round numbers, or a sparse vector.
-        return False
-    sizes = np.sort(np.abs(vector[vector != 0]))
-    return float(sizes[len(sizes) * 7 // 8]) > 256 * float(sizes[len(sizes) // 8])
-
-
-def _is_float64(low: Floats, high: Floats) -> bool:
-    """The high half of an everyday float64 reads as 0.03 to 32; the low half is noise or zero."""
-    with np.errstate(invalid="ignore"):
-        if not ((high == 0) | ((high > 0.03) & (high < 32))).all():
-            return False
-        if not low.any():
-            return len(low) >= 8 and bool(np.count_nonzero(high) > len(high) / 2)
-        tiny = (low > 0) & (low < 1 / _WILD)
-        return bool((low > _WILD).any() or tiny.mean() >= 0.2)
 
 
 def _from_text(text: str, dtype: str, dimension: int | None) -> Floats:
@@ -233,7 +171,7 @@ def _from_text(text: str, dtype: str, dimension: int | None) -> Floats:
             raw = base64.b64decode(text + "=" * (-len(text) % 4), altchars=b"-_", validate=True)
         except ValueError:
             raise BadValueError(f"the vector {excerpt(text)} is not valid base64") from None
-        return _from_bytes(raw, dtype, dimension)
+        return _from_array(from_bytes(raw, dtype, dimension))
     return _from_printed(text)
 
 

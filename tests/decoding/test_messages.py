@@ -224,7 +224,11 @@ def test_a_missing_value_written_as_nan_spoils_only_a_vector():
 
 def test_the_model_tag():
     record = {"embedding": V, "model": "large"}
-    assert one(record).model is None
+    assert one(record).model == "large"
+    assert one(record, model_field="none").model is None
+    for other in ({"make": "VW"}, 7, "two\nlines"):
+        item = one(record | {"model": other})
+        assert (item.action, item.model) == ("upsert", None)
     assert one(record, model_field="model").model == "large"
     assert one({"embedding": V}, model="small").action == "upsert"
     reason = one(record, model="small").reason
@@ -298,23 +302,6 @@ def test_a_bad_message_is_a_fault_that_names_the_cause(cause):
 def test_settings_that_cannot_work_are_refused_at_the_start(layout, format, advice):
     with pytest.raises(InputError, match=advice):
         MessageDecoder(layout, format)
-
-
-@pytest.mark.parametrize("dimension", [64, 384, 1536])
-def test_float16_bytes_are_not_taken_for_half_as_many_float32(dimension):
-    rows = np.random.default_rng(0).normal(size=(100, dimension))
-    for row in [*rows, *(rows / np.sqrt(dimension))]:
-        assert "--vector-dtype float16" in one({"embedding": b64(row, "<f2")}).reason
-    item = one({"embedding": b64(rows[0], "<f2")}, vector_dtype="float16")
-    assert np.array_equal(item.vector, rows[0].astype(np.float16))
-
-
-def test_unusual_float32_bytes_are_not_taken_for_float16():
-    rows = np.random.default_rng(0).normal(size=(200, 96))
-    rounded = [rows.astype(np.float16), np.round(rows * 40), np.round(rows * 3) / 7]
-    for kind in [*rounded, np.sign(rows) / np.sqrt(96), np.exp(rows * 5 - 20), rows * (rows > 1)]:
-        for row in kind.astype(np.float32):
-            assert "float16" not in (one({"embedding": b64(row)}).reason or "")
 
 
 @pytest.mark.parametrize("ids", [["a"], ["a", "b", "c"]])
