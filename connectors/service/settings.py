@@ -57,6 +57,7 @@ class ServiceSettings:
     engine: dict[str, Any]  # Engine's keywords.
     model: str | None = None
     dimension: int | None = None
+    keep_shape: bool = False
 
     batch_size: int = 1000
     start_from: str = "beginning"
