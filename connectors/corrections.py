@@ -2,16 +2,14 @@
 
 import reprlib
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import orjson
 
 from stream_cluster.base.errors import InputError
 from stream_cluster.base.results import Update
 from stream_cluster.base.types import ItemId
-
-if TYPE_CHECKING:
-    from stream_cluster import Engine
+from stream_cluster.engine.engine import Engine
 
 MAX_BYTES = 1 << 20
 
@@ -48,7 +46,7 @@ class Correction:
         pair = [self.fields[name] for name in ("a", "b") if name in self.fields]
         return list(self.fields.get("ids", pair))
 
-    def apply(self, engine: "Engine") -> Update:
+    def apply(self, engine: Engine) -> Update:
         fields = self.fields
         if self.op == "answer":
             return engine.answer(fields["a"], fields["b"], same=fields["same"])

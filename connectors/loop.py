@@ -2,16 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from stream_cluster.base.errors import InputError
 from stream_cluster.base.results import Update
 from stream_cluster.base.types import Array, ItemId
 from stream_cluster.connectors.corrections import Correction
-
-if TYPE_CHECKING:
-    from stream_cluster import Engine
-    from stream_cluster.engine.recording import Recorder
+from stream_cluster.engine.engine import Engine
 
 
 @dataclass(kw_only=True)
@@ -24,7 +21,7 @@ class Batch:
     metadata: Sequence[Any] | None = None
     removals: Sequence[ItemId] = ()  # Applied after the rows.
     corrections: Sequence[Correction] = ()  # Applied last.
-    clock: float | None = None  # Holds the engine's clock back; needs a recorder.
+    clock: float | None = None  # The engine's clock does not move forward past it.
 
 
 @dataclass
@@ -52,27 +49,20 @@ class Sink(Protocol[B_contra]):
         """Called once per batch, in order, before the next one is read."""
 
 
-def process(
-    engine: "Engine", source: Source[B], sink: Sink[B], *, recorder: "Recorder | None" = None
-) -> None:
+def process(engine: Engine, source: Source[B], sink: Sink[B], *, recorder: object = None) -> None:
     """Run until the source ends."""
     for batch in source:
-        sink.write(batch, _apply(batch, engine, recorder))
+        sink.write(batch, _apply(batch, engine))
 
 
-def _apply(batch: Batch, engine: "Engine", recorder: "Recorder | None") -> Outcome:
+def _apply(batch: Batch, engine: Engine) -> Outcome:
     outcome = Outcome()
     if batch.vectors is not None:
-        if recorder is None:
-            outcome.arrivals = engine.ingest(
-                batch.vectors, ids=batch.ids, timestamps=batch.timestamps, metadata=batch.metadata
-            )
-        else:
-            outcome.arrivals = recorder.ingest(
-                batch.vectors, batch.ids, batch.timestamps, batch.metadata, clock=batch.clock
-            )
+        outcome.arrivals = engine.internal.ingest(
+            batch.vectors, batch.ids, batch.timestamps, batch.metadata, clock=batch.clock
+        )
         outcome.updates.append(outcome.arrivals)
-    elif recorder is not None and (refreshed := recorder.poll()) is not None:
+    elif (refreshed := engine.internal.poll()) is not None:
         outcome.updates.append(refreshed)
     if len(batch.removals):
         outcome.updates.append(engine.remove(batch.removals))

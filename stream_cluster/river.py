@@ -7,10 +7,10 @@ import narwhals.stable.v2 as narwhals
 import numpy as np
 from river import base
 
-from stream_cluster import Engine
 from stream_cluster.base.errors import InputError
 from stream_cluster.base.inputs import as_vectors
 from stream_cluster.base.types import NOISE, Floats, Labels, Metric
+from stream_cluster.engine.engine import Engine
 
 __all__ = ["StreamClusterer"]
 

@@ -15,7 +15,7 @@ from stream_cluster.base.errors import InputError
 from stream_cluster.base.types import Metric
 
 METHODS = ("auto", "finch", "fcbg", "rosc")
-MOST_SHARDS = 512  # Their regions are numbered in 16 bits.
+MOST_SHARDS = 512  # Their cells are numbered in 16 bits.
 
 # Where an engine runs is no part of its state: a checkpoint must not make us contact anyone.
 EMBEDDED: dict[str, Any] = {"shards": None, "ray_address": None}

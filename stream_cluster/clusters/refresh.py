@@ -1,6 +1,7 @@
 """Redraw all clusters from a frozen window: on request, or on a schedule."""
 
 import logging
+import os
 import threading
 from concurrent.futures import Future
 from typing import Literal, NamedTuple
@@ -14,7 +15,8 @@ from stream_cluster.clusters.auto import AutoMethod
 from stream_cluster.clusters.method import GraphChange
 from stream_cluster.clusters.views import FrozenGraph
 from stream_cluster.compute.arrays import NO_SLOTS
-from stream_cluster.compute.workers import Workers
+from stream_cluster.compute.cancelling import Cancelled, cancellation
+from stream_cluster.compute.workers import Workers, serial_blas
 from stream_cluster.hierarchy.finch import merge_closest, start_of_cut
 
 # Without refresh_every, the share of the window that must change before the next refresh.
@@ -39,7 +41,8 @@ def draw(
             f"The possible range is 1 to {graph.size}."
         )
     try:
-        groups = _groups(graph, settings, method, n_clusters, estimate)
+        with serial_blas():  # A fork would hang a product that runs on BLAS's own threads.
+            groups = _groups(graph, settings, method, n_clusters, estimate)
     except ShardLostError:
         raise  # No other method would do better.
     except Exception as error:
@@ -103,6 +106,8 @@ class Schedule:
         self._changes = 0  # Items that came or were removed since the last refresh began.
         self._since_estimate = self._estimate = 0
         self._running: Future[Drawing] | None = None
+        self._thread: threading.Thread | None = None
+        self._cancel, self._process = threading.Event(), os.getpid()
 
     @property
     def finished(self) -> bool:
@@ -140,18 +145,25 @@ class Schedule:
     def start(self, graph: FrozenGraph) -> None:
         self.forget()
         running = self._running = Future()
+        cancel = self._cancel = threading.Event()
 
         def run() -> None:
+            cancellation.set(cancel)
             try:
                 running.set_result(self._draw(graph))
+            except Cancelled:
+                pass
             except RefreshError as error:
                 running.set_exception(_reported(error))
             except Exception as error:  # A lost shard: `collect` raises it in the next change.
                 running.set_exception(error)
 
-        threading.Thread(target=run, name="stream-cluster-refresh").start()
+        self._thread = threading.Thread(target=run, name="stream-cluster-refresh")
+        self._thread.start()
 
     def collect(self) -> Drawing | RefreshError | None:
+        if self._process != os.getpid():  # Its thread stayed behind at a fork.
+            self._running, self._process = None, os.getpid()
         if self._running is None or not self._running.done():
             return None
         running, self._running = self._running, None
@@ -161,6 +173,12 @@ class Schedule:
     def forget(self) -> None:
         """A newer drawing is on its way, so a running one is of no use."""
         self._changes, self._running = 0, None
+        self._cancel.set()
+
+    def close(self) -> None:
+        self.forget()
+        if self._thread is not None:
+            self._thread.join()
 
     def _draw(self, graph: FrozenGraph) -> Drawing:
         settings = self._settings

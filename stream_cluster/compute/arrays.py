@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from stream_cluster.base.types import Array, Slots
+from stream_cluster.compute.cancelling import stop_if_cancelled
 
 NO_SLOTS: Slots = np.empty(0, np.int32)
 
@@ -39,6 +40,7 @@ def spans(length: int, size: int) -> Iterator[slice]:
     """Cut `range(length)` into equal slices of at most `size`."""
     count = -(-length // size)
     for part in range(count):
+        stop_if_cancelled()
         yield slice(part * length // count, (part + 1) * length // count)
 
 

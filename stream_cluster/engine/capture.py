@@ -46,6 +46,7 @@ class Capture:
             "sequence": core.sequence,
             "typical_distance": core.typical_distance,
             "clock": window.clock,
+            "advanced": window.advanced,
             "id_kind": window.id_kind,
             "dimension": window.dimension,
             "items_seen": window.items_seen,
@@ -107,6 +108,7 @@ def _fill(core: Core, meta: dict[str, Any], arrays: Mapping[str, Array]) -> None
     core.sequence, core.typical_distance = meta["sequence"], meta["typical_distance"]
     window.clock, window.id_kind = meta["clock"], meta["id_kind"]
     window.dimension, window.items_seen = meta["dimension"], meta["items_seen"]
+    window.advanced = meta.get("advanced", window.advanced)
     if window.id_kind == "str":
         ids = objects([text.decode() for text in _split("ids", arrays)])
     else:

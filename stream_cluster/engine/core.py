@@ -4,14 +4,14 @@ A change is made by deciding and then applying. A replay applies recorded decisi
 reaches the same items, labels, aliases, corrections and next id; only the links may differ.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_cluster.base.errors import ShardLostError, StreamClusterError
+from stream_cluster.base.errors import CheckpointError, ShardLostError, StreamClusterError
 from stream_cluster.base.results import Update, read_only
 from stream_cluster.base.settings import Settings
 from stream_cluster.base.types import Array, Floats, Labels
@@ -22,12 +22,15 @@ from stream_cluster.clusters.refresh import Drawing
 from stream_cluster.clusters.views import LiveGraph
 from stream_cluster.compute.arrays import where
 from stream_cluster.compute.workers import Workers, serial_blas, thread_count
+from stream_cluster.engine.clock import Clock
+from stream_cluster.engine.pieces import combined, pieces
 from stream_cluster.neighbors.graph import NeighborGraph, Relinked
 from stream_cluster.neighbors.links import Links
 from stream_cluster.neighbors.space import LocalSpace, Space
-from stream_cluster.window import Rows, Window, WindowChange
+from stream_cluster.window import Rows, Tick, Window, WindowChange
 
 _ROWS_WORTH_THREADS = 16
+_NO_TICK = Tick()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,21 +39,22 @@ class Operation:
 
     rows: Rows | None = None
     removals: Array | None = None
-    clock: float | None = None
+    tick: Tick = _NO_TICK  # For rows with times, the `Clock` decides it.
+    clock_limit: float | None = None
     correction: dict[str, Any] | None = None
 
 
-class Step(NamedTuple):
+class Change(NamedTuple):
     """A change as it is recorded. Slots differ after a load, so keys name the decided points."""
 
-    sequence: int
+    sequence: int  # The pieces of one batch share it.
     operation: Operation
     decisions: Decisions
     keys: Array
 
 
 class Core:
-    """Not thread-safe: `Engine` holds the lock."""
+    """Not thread-safe: `Internal` holds the lock."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -62,6 +66,7 @@ class Core:
         self.corrections = Corrections(self.window, self.partition)
         self.live = self._graph(1, None)  # Replaced once the dimension is known.
         self._decider: Decider | None = None
+        self._clock: Clock | None = None
         self._failure: BaseException | None = None
 
     def new_graph(self, dimension: int) -> LiveGraph:
@@ -87,11 +92,11 @@ class Core:
         return self._decider
 
     def reconfigure(self, settings: Settings) -> None:
-        """Takes effect with the next change."""
         self.workers.close()
         self.workers.count = thread_count(settings.n_jobs)
         self.window.size, self.window.max_age = settings.window, settings.max_age
-        self.settings, self._decider = settings, None
+        self.settings = settings
+        self._drop_decider()
 
     def check_sound(self) -> None:
         if self._failure is not None:
@@ -103,30 +108,56 @@ class Core:
                 "engine's state cannot be trusted. Load a checkpoint or start a new engine."
             ) from self._failure
 
-    def change(self, operation: Operation, drawing: Drawing | None = None) -> tuple[Update, Step]:
+    def change(
+        self, operation: Operation, drawing: Drawing | None, note: Callable[[Change], None]
+    ) -> Update:
+        """`note` is told each piece as it is made."""
+        batches = [None] if operation.rows is None else pieces(operation.rows, self.window)
         with self._changing(operation):
-            decider = self.decider
-            if drawing is not None:
-                decider.schedule.forget()
-            change, relinked = self._take_in(operation)
-            decisions = decider.decide(
-                operation.rows, change, relinked, drawing, self.typical_distance
-            )
-            update = self._apply(operation, change, decisions)
-        keys = self.window.points.table.keys[decisions.slots]
-        return update, Step(self.sequence, operation, decisions, keys)
+            self.sequence += 1
+            return combined([self._make(operation, rows, drawing, note) for rows in batches])
 
-    def replay(self, step: Step) -> Update:
-        with self._changing(step.operation):
-            self._decider = None
-            change, _ = self._take_in(step.operation)
-            step.decisions.slots[:] = self.window.points.table.find(step.keys)
-            if (step.decisions.slots < 0).any():
-                raise StreamClusterError(
-                    f"Change {step.sequence} names vectors that are not in the window: the "
-                    "journal and the checkpoint do not belong together."
-                )
-            return self._apply(step.operation, change, step.decisions)
+    def _make(
+        self,
+        operation: Operation,
+        rows: Rows | None,
+        drawing: Drawing | None,
+        note: Callable[[Change], None],
+    ) -> Update:
+        decider, tick = self.decider, operation.tick
+        if drawing is not None:
+            decider.schedule.forget()
+        if rows is not None and rows.times is not None:
+            self._clock = self._clock or Clock(self.window)
+            tick = self._clock.tick(rows.times, operation.clock_limit)
+        operation = replace(operation, rows=rows, tick=tick)
+        change, relinked = self._take_in(operation)
+        decisions = decider.decide(rows, change, relinked, drawing, self.typical_distance)
+        keys = self.window.points.table.keys[decisions.slots]
+        note(Change(self.sequence, operation, decisions, keys))
+        return self._apply(operation, change, decisions)
+
+    def replay(self, batch: list[Change]) -> Update:
+        """Apply the recorded pieces of one change."""
+        if batch[0].sequence != self.sequence + 1:
+            raise CheckpointError(
+                f"Change {batch[0].sequence} cannot follow change {self.sequence}: the journal "
+                "and the checkpoint do not belong together."
+            )
+        with self._changing(batch[0].operation):
+            self._drop_decider()
+            self.sequence, self._clock = self.sequence + 1, None
+            return combined([self._remake(piece) for piece in batch])
+
+    def _remake(self, recorded: Change) -> Update:
+        change, _ = self._take_in(recorded.operation)
+        recorded.decisions.slots[:] = self.window.points.table.find(recorded.keys)
+        if (recorded.decisions.slots < 0).any():
+            raise StreamClusterError(
+                f"Change {recorded.sequence} names vectors that are not in the window: the "
+                "journal and the checkpoint do not belong together."
+            )
+        return self._apply(recorded.operation, change, recorded.decisions)
 
     def predict(self, vectors: Floats) -> Labels:
         if self.live.size == 0 or len(vectors) == 0:
@@ -135,8 +166,14 @@ class Core:
             return self.decider.predict(vectors)
 
     def close(self) -> None:
+        self._drop_decider()
         self.live.graph.space.close()
         self.workers.close()
+
+    def _drop_decider(self) -> None:
+        if self._decider is not None:
+            self._decider.schedule.close()
+        self._decider = None
 
     @contextmanager
     def _changing(self, operation: Operation) -> Iterator[None]:
@@ -147,14 +184,13 @@ class Core:
         try:
             with nullcontext() if few else serial_blas():
                 yield
-                self.live.graph.space.settle()
         except BaseException as failure:
             self._failure = failure
             raise
 
     def _take_in(self, operation: Operation) -> tuple[WindowChange, Relinked]:
         rows, live = operation.rows, self.live
-        change = self.window.apply(rows, operation.removals, operation.clock)
+        change = self.window.apply(rows, operation.removals, operation.tick)
         self.partition.absorb(change)
         self.corrections.lapse(change)
         if operation.correction is not None:
@@ -170,13 +206,13 @@ class Core:
         return change, relinked
 
     def _apply(self, operation: Operation, change: WindowChange, decisions: Decisions) -> Update:
-        self.sequence += 1
         self.typical_distance = decisions.typical_distance
         reassignments = self.partition.apply(decisions, change.stored, self.sequence)
         labels = self.partition.labels[change.row_slots]
         if len(decisions.unstored_labels):
             labels[where(change.row_slots < 0)] = decisions.unstored_labels
             labels = labels[change.winners]
+        self.live.graph.space.settle()
         return Update(
             sequence=self.sequence,
             ids=read_only(self.window.no_ids() if operation.rows is None else operation.rows.ids),

@@ -4,8 +4,6 @@ The engine has no wall clock and no timers, so the schedule watches it from outs
 is written at a time; one that falls due meanwhile waits, so a slow disk never builds a queue.
 """
 
-from __future__ import annotations
-
 import logging
 import math
 import numbers
@@ -14,15 +12,12 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from stream_cluster.base.errors import CheckpointError, InputError
-from stream_cluster.report.tables import export_snapshot
+from stream_cluster.engine.engine import Engine
+from stream_cluster.engine.snapshot import Snapshot
 from stream_cluster.state import export as stored
-
-if TYPE_CHECKING:
-    from stream_cluster.engine.engine import Engine
-    from stream_cluster.engine.snapshot import Snapshot
 
 _TICK_SECONDS = 0.05
 _RETRY_SECONDS = 10.0
@@ -142,7 +137,7 @@ class ExportSchedule:
     def _write(self, snapshot: Snapshot) -> None:
         try:
             path = stored.next_in_series(self._folder)
-            export_snapshot(snapshot, path, format=self._format, vectors=self._vectors)
+            snapshot.export(path, format=self._format, vectors=self._vectors)
             self._exported_sequence = snapshot.sequence
             self.last_path, self.last_error = path, None
             stored.trim_series(self._folder, self._keep)

@@ -14,6 +14,10 @@ from stream_cluster.base.types import Array, Floats, Labels, Metric
 from stream_cluster.clusters.views import FrozenGraph
 from stream_cluster.compute.arrays import block_rows, spans
 from stream_cluster.engine.core import Core
+from stream_cluster.report.contents import Contents
+from stream_cluster.report.printing import cluster_lines, counted, snapshot_html
+from stream_cluster.report.tables import export_contents, items_table
+from stream_cluster.state.export import check_format
 
 if TYPE_CHECKING:
     import pyarrow
@@ -26,6 +30,7 @@ class Snapshot:
 
     sequence: int
     metric: Metric
+    dimension: int | None  # None before the first item.
     ids: Array
     labels: Labels
     timestamps: Array | None  # NaN for an item that had none; None if none had.
@@ -37,10 +42,11 @@ class Snapshot:
         self._dimension = core.window.dimension or 0
         self._packed_metadata = items.metadata[rows]
         self._first_seen = dict(core.partition.first_seen)
-        self._history, self._items_seen = core.partition.history, core.window.items_seen
+        self._history = core.partition.history
         self.__dict__.update(
             sequence=core.sequence,
             metric=core.settings.metric,
+            dimension=core.window.dimension,
             ids=read_only(items.ids[rows]),
             labels=read_only(core.partition.labels[items.slots[rows]]),
             timestamps=None if np.isnan(times).all() else read_only(times),
@@ -90,15 +96,12 @@ class Snapshot:
         self, path: str | os.PathLike[str], *, format: str = "parquet", vectors: bool = False
     ) -> None:
         """Write a folder with a manifest, items and clusters: "parquet", "jsonl" or "csv"."""
-        from stream_cluster.report.tables import export_snapshot
-
-        export_snapshot(self, path, format=format, vectors=vectors)
+        check_format(format)
+        export_contents(self.contents(), path, format=format, vectors=vectors)
 
     def to_arrow(self, *, vectors: bool = False) -> "pyarrow.Table":
         """The items as the table that `export` writes."""
-        from stream_cluster.report.tables import items_table
-
-        return items_table(self, vectors=vectors)
+        return items_table(self.contents(), vectors=vectors)
 
     def report(
         self,
@@ -108,19 +111,38 @@ class Snapshot:
         title: str | None = None,
     ) -> None:
         """Write one self-contained HTML page."""
-        from stream_cluster.report import write_report
+        from stream_cluster.report.page import write_page  # It loads scikit-learn.
 
-        write_report(self, path, text_field=text_field, title=title)
+        write_page(self.contents(), path, text_field=text_field, title=title)
+
+    def contents(self) -> Contents:
+        """Internal: what tables and the report read."""
+        return Contents(
+            sequence=self.sequence,
+            ids=self.ids,
+            labels=self.labels,
+            levels=self.levels,
+            timestamps=self.timestamps,
+            metadata=lambda rows: map(unpack_metadata, self._packed_metadata[rows]),
+            vectors=self._take,
+            metric=self.metric,
+            dimension=self.dimension,
+            clusters=self.clusters,
+            events=self._history.events,
+            samples=self._history.samples,
+        )
+
+    def summary(self) -> str:
+        return (
+            f"{counted(len(self), 'item')}, {counted(len(self.clusters), 'cluster')}, "
+            f"{np.count_nonzero(self.labels < 0):,} in no cluster (sequence {self.sequence})"
+        )
 
     def __repr__(self) -> str:
-        from stream_cluster.report.printing import snapshot_text
-
-        return snapshot_text(self)
+        return "\n".join([f"Snapshot: {self.summary()}", *cluster_lines(self.clusters)])
 
     def _repr_html_(self) -> str:
-        from stream_cluster.report.printing import snapshot_html
-
-        return snapshot_html(self)
+        return snapshot_html(self.summary(), self.clusters)
 
     def _take(self, rows: Array | slice) -> Floats:
         points = self._graph.item_points[rows]

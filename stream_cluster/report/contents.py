@@ -1,22 +1,16 @@
-"""What a report is about, whether it comes from a snapshot or from an export."""
+"""What a report or a table is about, whether it comes from a snapshot or from an export."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import orjson
 
-from stream_cluster.base.inputs import unpack_metadata
 from stream_cluster.base.results import Cluster, Event, Exemplar
 from stream_cluster.base.types import Array, Floats, Labels
 from stream_cluster.state.export import read_exported_table, read_manifest
-
-if TYPE_CHECKING:
-    from stream_cluster.engine.snapshot import Snapshot
 
 Sample: TypeAlias = tuple[int, float | None, Array, Array]  # Items seen, clock, ids, sizes.
 
@@ -25,11 +19,12 @@ _SECOND = np.timedelta64(1, "s")
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Contents:
+    sequence: int
     ids: Array
     labels: Labels
     levels: Array
     timestamps: Array | None
-    metadata: Callable[[Array], list[Any]]  # Of some rows.
+    metadata: Callable[[Array], Iterable[Any]]  # Of some rows.
     vectors: Callable[[Array], Floats] | None  # Of some rows; an export may have none.
     metric: str
     dimension: int | None
@@ -38,20 +33,8 @@ class Contents:
     samples: Sequence[Sample] = ()
 
 
-def from_snapshot(snapshot: Snapshot) -> Contents:
-    return Contents(
-        ids=snapshot.ids,
-        labels=snapshot.labels,
-        levels=snapshot.levels,
-        timestamps=snapshot.timestamps,
-        metadata=lambda rows: list(map(unpack_metadata, snapshot._packed_metadata[rows])),
-        vectors=snapshot._take,
-        metric=snapshot.metric,
-        dimension=snapshot._dimension or None,
-        clusters=snapshot.clusters,
-        events=list(snapshot._history.events),
-        samples=list(snapshot._history.samples),
-    )
+def from_snapshot(snapshot: Any) -> Contents:  # Until its last users have moved.
+    return snapshot.contents()  # type: ignore[no-any-return]
 
 
 def from_export(folder: Path) -> Contents:
@@ -64,6 +47,7 @@ def from_export(folder: Path) -> Contents:
     texts = items["metadata"].to_numpy()
     vectors = items["embedding"].to_numpy() if manifest["vectors"] else None
     return Contents(
+        sequence=manifest["sequence"],
         ids=items["id"].to_numpy(),
         labels=items["cluster"].to_numpy(),
         levels=levels,

@@ -29,7 +29,7 @@ def page_data(contents: Contents, text_field: str | None) -> dict[str, Any]:
     clusters = sorted(contents.clusters, key=lambda cluster: (-cluster.size, cluster.id))
     exemplars = _exemplar_rows(contents, clusters)
     rows = _shown_rows(len(contents.ids), exemplars)
-    texts = item_texts(contents.metadata(rows), text_field)
+    texts = item_texts(list(contents.metadata(rows)), text_field)
     vocabulary = Vocabulary(texts)
 
     position = {cluster.id: index for index, cluster in enumerate(clusters)}

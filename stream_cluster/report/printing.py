@@ -4,21 +4,12 @@ Printing never builds vectors or FINCH levels, and users' text can neither add m
 notebook nor send control codes to a terminal.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from html import escape
-from typing import TYPE_CHECKING
-
-import numpy as np
+from typing import Any
 
 from stream_cluster.base.results import Cluster
-from stream_cluster.base.types import NOISE
 from stream_cluster.report.text import item_texts
-
-if TYPE_CHECKING:
-    from stream_cluster.engine.engine import Engine
-    from stream_cluster.engine.snapshot import Snapshot
 
 _ROWS = 10
 _EXEMPLAR_LENGTH = 70
@@ -27,23 +18,14 @@ _HEADINGS = ("cluster", "size", "exemplar")
 _PLAIN = '<div class="tex2jax_ignore mathjax_ignore">'
 
 
-def snapshot_text(snapshot: Snapshot) -> str:
-    return "\n".join([f"Snapshot: {_summary(snapshot)}", *cluster_lines(snapshot.clusters)])
+def snapshot_html(summary: str, clusters: Sequence[Cluster]) -> str:
+    return f"{_PLAIN}<p><strong>Snapshot</strong>: {summary}</p>{_cluster_table(clusters)}</div>"
 
 
-def snapshot_html(snapshot: Snapshot) -> str:
-    heading = f"<p><strong>Snapshot</strong>: {_summary(snapshot)}</p>"
-    return f"{_PLAIN}{heading}{_cluster_table(snapshot.clusters)}</div>"
-
-
-def engine_html(engine: Engine) -> str:
-    settings = ", ".join(f"{name}={value!r}" for name, value in engine.get_params().items())
-    heading, table = "<strong>Engine</strong>: no items yet", ""
-    if engine.sequence:
-        snapshot = engine.snapshot()
-        heading = f"<strong>Engine</strong>: {_summary(snapshot)}"
-        table = _cluster_table(snapshot.clusters)
-    return f"{_PLAIN}<p>{heading}<br><code>{escape(settings)}</code></p>{table}</div>"
+def engine_html(settings: dict[str, Any], summary: str, clusters: Sequence[Cluster]) -> str:
+    given = escape(", ".join(f"{name}={value!r}" for name, value in settings.items()))
+    heading = f"<p><strong>Engine</strong>: {summary}<br><code>{given}</code></p>"
+    return f"{_PLAIN}{heading}{_cluster_table(clusters)}</div>"
 
 
 def cluster_lines(clusters: Sequence[Cluster], limit: int = _ROWS) -> list[str]:
@@ -63,14 +45,6 @@ def counted(count: int, noun: str) -> str:
 
 def printable(text: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-
-
-def _summary(snapshot: Snapshot) -> str:
-    unclustered = np.count_nonzero(snapshot.labels == NOISE)
-    return (
-        f"{counted(len(snapshot.ids), 'item')}, {counted(len(snapshot.clusters), 'cluster')}, "
-        f"{unclustered:,} in no cluster (sequence {snapshot.sequence})"
-    )
 
 
 def _cluster_table(clusters: Sequence[Cluster]) -> str:

@@ -1,4 +1,4 @@
-"""A snapshot as tables: in memory for `to_arrow`, and block by block for an export."""
+"""Contents as tables: in memory for `to_arrow`, and block by block for an export."""
 
 from __future__ import annotations
 
@@ -10,95 +10,88 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import orjson
 
-from stream_cluster.base.inputs import unpack_metadata
 from stream_cluster.base.types import NOISE, Array, Floats
-from stream_cluster.state.export import Table, check_format, write_export
+from stream_cluster.report.contents import Contents
+from stream_cluster.state.export import Table, write_export
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-    from stream_cluster.engine.snapshot import Snapshot
 
 # A block bounds both the memory an export takes and the time one call can hold the GIL.
 _BLOCK_ROWS = 16_384
 _BLOCK_BYTES = 8 << 20
 
 
-def export_snapshot(
-    snapshot: Snapshot,
-    path: str | os.PathLike[str],
-    *,
-    format: str = "parquet",
-    vectors: bool = False,
+def export_contents(
+    contents: Contents, path: str | os.PathLike[str], *, format: str, vectors: bool
 ) -> None:
-    check_format(format)
     facts = {
-        "sequence": int(snapshot.sequence),
-        "metric": snapshot.metric,
-        "dimension": snapshot._dimension or None,
-        "items": len(snapshot.ids),
-        "clusters": len(snapshot.clusters),
-        "unclustered": int(np.count_nonzero(snapshot.labels == NOISE)),
-        "levels": snapshot.levels.shape[1],
+        "sequence": int(contents.sequence),
+        "metric": contents.metric,
+        "dimension": contents.dimension,
+        "items": len(contents.ids),
+        "clusters": len(contents.clusters),
+        "unclustered": int(np.count_nonzero(contents.labels == NOISE)),
+        "levels": contents.levels.shape[1],
         "vectors": bool(vectors),
     }
-    tables = {"items": _items(snapshot, vectors), "clusters": _clusters(snapshot)}
+    tables = {"items": _items(contents, vectors), "clusters": _clusters(contents)}
     write_export(path, facts, tables, format)
 
 
-def items_table(snapshot: Snapshot, *, vectors: bool = False) -> pa.Table:
+def items_table(contents: Contents, *, vectors: bool = False) -> pa.Table:
     import pyarrow as pa
 
     from stream_cluster.state.tables import schema_of
 
-    items = _items(snapshot, vectors)
+    items = _items(contents, vectors)
     return pa.Table.from_batches(items.blocks, schema_of(items.columns))
 
 
-def _items(snapshot: Snapshot, vectors: bool) -> Table:
+def _items(contents: Contents, vectors: bool) -> Table:
     columns = {
-        "id": _id_type(snapshot),
+        "id": _id_type(contents),
         "cluster": "int64",
-        **{f"level_{level}": "int32" for level in range(snapshot.levels.shape[1])},
+        **{f"level_{level}": "int32" for level in range(contents.levels.shape[1])},
         "time": "timestamp",
         "metadata": "json",
         **({"embedding": "list<float32>"} if vectors else {}),
     }
 
     def blocks() -> Iterator[pa.RecordBatch]:
-        start, times = 0, snapshot.timestamps
-        row_bytes = 4 * snapshot._dimension if vectors else 0
-        while start < len(snapshot.ids):
-            metadata = _encoded_metadata(snapshot, start, row_bytes)
+        start, times = 0, contents.timestamps
+        row_bytes = 4 * (contents.dimension or 0) if vectors else 0
+        while start < len(contents.ids):
+            metadata = _encoded_metadata(contents, start, row_bytes)
             rows = slice(start, start + len(metadata))
             cells = [
-                snapshot.ids[rows],
-                snapshot.labels[rows],
-                *snapshot.levels[rows].T,
+                contents.ids[rows],
+                contents.labels[rows],
+                *contents.levels[rows].T,
                 _timestamps([None] * len(metadata) if times is None else times[rows]),
                 metadata,
             ]
-            if vectors:
-                cells.append(_lists(snapshot._take(rows)))
+            if vectors and contents.vectors:
+                cells.append(_lists(contents.vectors(np.arange(start, rows.stop))))
             yield _block(columns, cells)
             start = rows.stop
 
     return Table(columns, blocks())
 
 
-def _clusters(snapshot: Snapshot) -> Table:
+def _clusters(contents: Contents) -> Table:
     columns = {
         "id": "int64",
         "size": "int64",
         "first_seen": "timestamp",
         "last_seen": "timestamp",
-        "exemplars": f"list<{_id_type(snapshot)}>",
+        "exemplars": f"list<{_id_type(contents)}>",
         "centroid": "list<float32>",
     }
 
     def blocks() -> Iterator[pa.RecordBatch]:
-        for start in range(0, len(snapshot.clusters), 1024):
-            some = snapshot.clusters[start : start + 1024]
+        for start in range(0, len(contents.clusters), 1024):
+            some = contents.clusters[start : start + 1024]
             cells = [
                 [cluster.id for cluster in some],
                 [cluster.size for cluster in some],
@@ -112,15 +105,15 @@ def _clusters(snapshot: Snapshot) -> Table:
     return Table(columns, blocks())
 
 
-def _id_type(snapshot: Snapshot) -> str:
-    return "int64" if snapshot.ids.dtype.kind == "i" else "string"
+def _id_type(contents: Contents) -> str:
+    return "int64" if contents.ids.dtype.kind == "i" else "string"
 
 
-def _encoded_metadata(snapshot: Snapshot, start: int, row_bytes: int) -> list[bytes | None]:
+def _encoded_metadata(contents: Contents, start: int, row_bytes: int) -> list[bytes | None]:
     """The JSON of as many rows from `start` as make one block."""
     encoded: list[bytes | None] = []
     size = 0
-    for value in map(unpack_metadata, snapshot._packed_metadata[start : start + _BLOCK_ROWS]):
+    for value in contents.metadata(np.arange(start, min(start + _BLOCK_ROWS, len(contents.ids)))):
         # Copied, because orjson's bytes keep a buffer far longer than a short text.
         text = None if value is None else bytes(memoryview(_json(value)))
         encoded.append(text)

@@ -3,8 +3,9 @@
 Everything here follows from the operations alone, so a replay reaches the same window.
 """
 
+import math
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -37,6 +38,15 @@ class Rows:
         )
 
 
+class Tick(NamedTuple):
+    """What one change does to the clock."""
+
+    time: float | None = None
+    back: bool = False  # The clock was wrong. Otherwise it only moves forward.
+    advanced: bool = False  # The caller gave this time, so the clock never goes back behind it.
+    drops_strays: bool = False
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class WindowChange:
     row_slots: Slots  # Per row: the point that its id has now, or -1 if it is not stored.
@@ -58,6 +68,7 @@ class Window:
         self.points = Points()
         self.items = Items(self.points)
         self.clock: float | None = None
+        self.advanced = -math.inf
         self.id_kind: IdKind | None = None
         self.dimension: int | None = None
         self.items_seen = 0
@@ -69,13 +80,16 @@ class Window:
         """Each id's row in the item log, or -1."""
         return self.items.table.find(id_keys(ids))
 
-    def apply(self, rows: Rows | None, removals: Array | None, clock: float | None) -> WindowChange:
-        """Remove, move the clock forward, expire, then store what fits of the rows."""
+    def apply(self, rows: Rows | None, removals: Array | None, tick: Tick) -> WindowChange:
+        """Remove, move the clock, expire, then store what fits of the rows."""
         if rows is not None:
             self.id_kind, self.dimension = rows.id_kind, rows.vectors.shape[1]
             self.items_seen += len(rows.ids)
-        if clock is not None:
-            self.clock = clock if self.clock is None else max(self.clock, clock)
+        if tick.time is not None:
+            least = self.advanced if tick.back or self.clock is None else self.clock
+            self.clock = max(least, tick.time)
+            if tick.advanced:
+                self.advanced = max(self.advanced, tick.time)
         left, expired, removed = [NO_SLOTS], [self.no_ids()], self.no_ids()
         if removals is not None:
             found = self.find(removals)
@@ -90,7 +104,10 @@ class Window:
                 self._remove(known[known >= 0], left)
             kept = self._fitting(rows, final)
         if (cutoff := self._cutoff()) is not None:
-            expired.append(self._remove(self.items.take_due(cutoff), left))
+            due = self.items.take_due(cutoff)
+            expired.append(self._remove(due, left))
+            if len(due) and tick.drops_strays:
+                expired.append(self._remove(self._oldest_strays(), left))
         if self.size is not None:
             excess = len(self.items) + len(kept) - self.size
             expired.append(self._remove(self.items.oldest(excess), left))
@@ -126,6 +143,17 @@ class Window:
 
     def _cutoff(self) -> float | None:
         return None if self.max_age is None or self.clock is None else self.clock - self.max_age
+
+    def _oldest_strays(self) -> Slots:
+        """Items far ahead of the clock, or with no time, expire once all before them have."""
+        assert self.clock is not None and self.max_age is not None
+        items, count = self.items, 1
+        while True:
+            rows = items.oldest(min(count, len(items)))
+            dated = items.times[rows] <= self.clock + self.max_age
+            if dated.any() or len(rows) == len(items):
+                return rows[: np.append(dated, True).argmax()]
+            count *= 2
 
     def _fitting(self, rows: Rows, candidates: Slots) -> Slots:
         if (cutoff := self._cutoff()) is not None and rows.times is not None:

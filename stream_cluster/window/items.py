@@ -49,7 +49,7 @@ class Items:
         rows = blocks[:, None] * np.int32(_BLOCK) + np.arange(_BLOCK, dtype=np.int32)
         times = np.where(self.slots[rows] >= 0, self.times[rows], np.inf)
         due = times < cutoff
-        self._earliest[blocks] = np.where(due, np.inf, times).min(axis=1)
+        self._earliest[blocks] = np.fmin.reduce(np.where(due, np.inf, times), axis=1)
         return np.asarray(rows[due])
 
     def copies(self, slots: Slots) -> Slots:

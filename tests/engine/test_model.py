@@ -2,12 +2,14 @@
 
 import copy
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from stream_cluster import Engine, InputError
-from stream_cluster.engine.recording import Recorder
+from stream_cluster.engine.pieces import pieces
+from stream_cluster.window import Rows
 from tests.engine.oracles import finch_levels, first_neighbors
 
 
@@ -22,10 +24,16 @@ class Model:
         self.live_clusters, self.ended_clusters = set(), set()
 
     def ingest(self, X, ids, times):
-        for item, vector, time in zip(ids, X, times, strict=True):
-            self.items.pop(item, None)
-            self.items[item] = vector, time
-        self.advance(max(times, default=-np.inf))
+        """A large batch is streamed, so its pieces take their turns."""
+        if not ids:
+            return
+        window = SimpleNamespace(size=self.window, max_age=self.max_age, items=self.items)
+        for piece in pieces(Rows(ids=np.array(ids), id_kind="int", vectors=X, times=times), window):
+            rows = zip(piece.ids.tolist(), piece.vectors, piece.times, strict=True)
+            for item, vector, time in rows:
+                self.items.pop(item, None)
+                self.items[item] = vector, time
+            self.advance(piece.times.max())
 
     def advance(self, time):
         self.clock = max(self.clock, time)
@@ -92,6 +100,8 @@ def random_change(rng, engine, model, draw, name):
     ids = [name(number) for number in rng.integers(300, size=rng.choice([0, 1, 3, 20, 60, 170]))]
     X, times = draw(len(ids)), now + rng.uniform(-45, 8, size=len(ids))
     if action == "ingest":
+        model.read(engine.advance(now))  # Then none of the times is a stray; test_clock has those.
+        model.advance(now)
         untouched = X.copy()
         model.read(engine.ingest(X, ids=ids, timestamps=times))
         assert np.array_equal(X, untouched)
@@ -132,7 +142,8 @@ def test_engine_follows_the_model(seed, shape, tmp_path):
 def test_replay_reaches_the_same_state_without_deciding(seed):
     rng = np.random.default_rng(seed)
     engine, model = Engine(window=150, max_age=60, index="hnsw"), Model(150, 60)
-    recorder, draw = Recorder(engine), vector_source(rng, "blobs")
+    recorder, draw = engine.internal, vector_source(rng, "blobs")
+    recorder.record()
     for _ in range(10):
         random_change(rng, engine, model, draw, str)
     recorder.drain()
@@ -142,7 +153,7 @@ def test_replay_reaches_the_same_state_without_deciding(seed):
     for _ in range(40):
         random_change(rng, engine, model, draw, str)
 
-    for update in Recorder(standby).replay(recorder.drain()):
+    for update in standby.internal.replay(recorder.drain()):
         reader.read(update)
     assert reader.labels == model.labels
     model.check(standby, exact=False)

@@ -7,7 +7,6 @@ from typer.testing import CliRunner
 from stream_cluster import Engine
 from stream_cluster.base.errors import StreamClusterError
 from stream_cluster.cli import app
-from stream_cluster.engine.recording import Recorder
 from stream_cluster.state.folder import StateFolder
 from tests.support import blob
 
@@ -31,7 +30,7 @@ def engine():
 @pytest.fixture
 def state(engine, tmp_path):
     """A locked state folder with checkpoints of 50 and 60 items."""
-    folder, recorder = StateFolder(tmp_path / "state"), Recorder(engine)
+    folder, recorder = StateFolder(tmp_path / "state"), engine.internal
     service = {"name": "tickets", "batch": 7, "offsets": {"in": {"0": 60}}, "private": "hidden"}
     first = folder.add(recorder.capture({"service": service}).write, fallback=None)
     engine.ingest(blob(3, 10), timestamps=[86400] * 10)

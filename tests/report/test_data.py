@@ -12,7 +12,8 @@ from typer.testing import CliRunner
 from stream_cluster import Engine
 from stream_cluster.base.errors import InputError
 from stream_cluster.cli import app
-from stream_cluster.report import _data, _layout
+from stream_cluster.report import data as _data
+from stream_cluster.report import layout as _layout
 from tests.support import blob, labelled_set
 
 TEXTS = ["late parcel"] * 30 + ["password reset"] * 20

@@ -1,0 +1,66 @@
+"""Keep signals and forks from cutting a change in half."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from weakref import WeakSet
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+@contextmanager
+def signals_deferred() -> Iterator[None]:
+    """Run the handler of a Ctrl-C or SIGTERM after the block; that of a second one, at once."""
+    handlers: dict[int, Callable[..., Any]] = {}
+    caught: list[int] = []
+
+    def note(number: int, frame: Any) -> None:
+        if caught:
+            handlers[number](number, frame)
+        else:
+            caught.append(number)
+
+    try:
+        if threading.current_thread() is threading.main_thread():  # No other runs handlers.
+            for number in _STOP_SIGNALS:
+                if callable(handler := signal.getsignal(number)):
+                    handlers[number] = handler
+                    signal.signal(number, note)
+        yield
+    finally:
+        for each, handler in handlers.items():
+            if signal.getsignal(each) is note:
+                signal.signal(each, handler)
+        if caught:
+            handlers[caught[0]](caught[0], None)
+
+
+_locks: WeakSet[threading.RLock] = WeakSet()
+_registry = threading.RLock()
+_held = ExitStack()
+
+
+def fork_safe_lock() -> threading.RLock:
+    """A fork waits for this lock, so the child finds it free and what it guards whole."""
+    with _registry:
+        _locks.add(lock := threading.RLock())
+    return lock
+
+
+def _hold_all() -> None:
+    _held.enter_context(_registry)
+    for lock in list(_locks):
+        _held.enter_context(lock)
+
+
+def _release_all() -> None:
+    _held.pop_all().close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_hold_all, after_in_parent=_release_all, after_in_child=_release_all)
