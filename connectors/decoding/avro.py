@@ -71,7 +71,8 @@ class AvroParser:
         """None if the registry says that it has no such schema. The client caches the others."""
         try:
             if isinstance(schema_id, UUID):
-                return self._registry.get_schema_by_guid(str(schema_id))
+                # "" is the registry's default format, but 2.11 fails unless one is given.
+                return self._registry.get_schema_by_guid(str(schema_id), "")
             return self._registry.get_schema(schema_id) if schema_id < 2**31 else None
         except Exception as error:
             code = getattr(error, "error_code", None)

@@ -22,6 +22,7 @@ _WILD = 1e15  # No embedding holds such a number, but most misread bytes do.
 _WITHOUT_SIGN = bytes(byte & 0x7F for byte in range(256))
 # Bytes of packed bits have a standard deviation of 74; numbers scaled to fill a byte, 20 to 60.
 _SPREAD_OF_BITS = 66
+_SETTLED = -200  # Evidence past which a stream holds numbers, and is checked no more.
 
 
 def byte_count(dtype: str, dimension: int) -> int:
@@ -66,13 +67,16 @@ class PackedBitsGuard:
 
     def check(self, vector: Floats) -> None:
         count = len(vector)
-        if count < 16 or not vector.item(0).is_integer() or not _are_bytes(vector):
+        if count < 16 or self._evidence < _SETTLED or not vector.item(0).is_integer():
             return
+        if not _are_bytes(vector):
+            return
+        # Scaling and clipping put numbers at the ends of the range, which would widen the spread.
+        inner = vector[~np.isin(vector, (-128, -127, 0, 127, 255))]
         # Neighbouring pixels are alike, and counts repeat; neither holds for packed bits.
-        spread = min(vector.std(), 0.8 * np.diff(vector).std())
         is_varied = len(np.unique(vector)) > 0.7 * 256 * -math.expm1(-count / 256)
-        evidence = float(spread if is_varied else 0) - _SPREAD_OF_BITS
-        self._evidence = 0.95 * self._evidence + evidence
+        spread = float(min(inner.std(), 0.8 * np.diff(inner).std())) if is_varied else 0
+        self._evidence = 0.95 * self._evidence + spread - _SPREAD_OF_BITS
         if self._evidence > 0:
             raise BadValueError(
                 f"the vector's {count} numbers look like {count * 8} bits packed into bytes. "
@@ -113,14 +117,14 @@ def _half_precision_type(raw: bytes) -> str | None:
     # Equal low halves count once, and one sign and exponent throughout is a near-constant vector.
     draws = len(set(memoryview(raw).cast("H")[::2]) - {0}) if len(set(raw[3::4])) > 1 else 0
     chance = ((max(exponents) - min(exponents) + 1) / 128) ** draws  # That noise is so narrow.
-    # Two float16 under 1 read as about the eighth power of one: tiny, and of all sizes.
+    # Two float16 read as about the eighth power of one: of all sizes, and tiny if under 1.
     sizes = raw[3::4].translate(_WITHOUT_SIGN, b"\0") or b"\0"
-    is_eighth_power = max(sizes) < 0x3C and max(sizes) - min(sizes) >= 8
-    if chance > (1e-3 if is_eighth_power else 1e-10):
+    is_wide, is_tiny = max(sizes) - min(sizes) >= 8, max(sizes) < 0x3C
+    if chance > (1e-10 if not is_wide else 1e-3 if is_tiny else 1e-6):
         return None
     # A step of the byte is a factor of 4 in bfloat16, and of 1.19 in float16.
     first, third = np.percentile(list(exponents), [25, 75])
-    return "bfloat16" if third - first <= 2 and not is_eighth_power else "float16"
+    return "bfloat16" if third - first <= 2 and not (is_wide and is_tiny) else "float16"
 
 
 def _is_float64(low: Floats, high: Floats) -> bool:

@@ -102,7 +102,7 @@ def _parse_date(text: str) -> datetime:
         raise BadValueError("the time is empty")
     with suppress(ValueError):
         return datetime.fromisoformat(text)
-    if len(text) <= 100 and re.search(r"\d{4}", text) and (moment := _parse_spelled_date(text)):
+    if len(text) <= 100 and (moment := _parse_spelled_date(text)):
         return moment
     raise BadValueError(
         f"the time {excerpt(text)} is not a whole date with a four-digit year. "
@@ -125,8 +125,8 @@ def _parse_spelled_date(text: str) -> datetime | None:
     read = partial(parser.parse, _ZONED_OFFSET.sub("", text), tzinfos=zone)
     try:
         moment: datetime = read(default=datetime(2000, 1, 1))
-        if moment != read(default=datetime(2004, 3, 2)):  # The year, month or day is missing.
-            return None
+        if str(moment.year) not in text or moment != read(default=datetime(2004, 3, 2)):
+            return None  # The century, year, month or day is missing.
         is_ambiguous = not re.match(r"\d{4}", text) and moment != read(dayfirst=True)
     except BadValueError:
         raise

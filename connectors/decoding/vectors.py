@@ -47,7 +47,7 @@ def decode_vector(value: Any, dtype: str = "float32", dimension: int | None = No
     elif isinstance(value, str):
         vector = _from_text(value, dtype, dimension)
     elif isinstance(value, np.ndarray):
-        if dtype == "bfloat16" and value.ndim == 1 and value.dtype.str[1:] in ("V2", "u2", "i2"):
+        if dtype == "bfloat16" and value.ndim == 1 and value.dtype.str in ("|V2", "<u2", "<i2"):
             value = from_bytes(value.tobytes(), dtype, dimension)  # numpy has no such type.
         vector = _from_array(value)
     elif isinstance(value, dict):
@@ -133,7 +133,7 @@ def _from_mixed_list(entries: list[Any]) -> Floats:
 def _from_array(array: Array) -> Floats:
     if array.dtype == _FLOAT32 and array.ndim == 1:
         return array
-    if array.dtype.str[1:] == "V2":
+    if array.dtype.str == "|V2":
         raise BadValueError("the vector has untyped 2-byte numbers. Try --vector-dtype bfloat16")
     if array.ndim != 1 or array.dtype.kind not in "fiu":
         raise BadValueError(f"the vector is an array of {array.dtype} with shape {array.shape}")

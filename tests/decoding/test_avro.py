@@ -45,6 +45,7 @@ class Registry(BaseHTTPRequestHandler):
             status, body = 404, {"error_code": 40403, "message": "Schema not found"}
         else:
             status, body = 200, {"schema": json.dumps(schema)}
+            body |= {"guid": name} if kind == "guids" else {}
         self.send_response(status)
         self.end_headers()
         self.wfile.write(json.dumps(body).encode())
