@@ -7,12 +7,13 @@ answer at once.
 import io
 import os
 import sys
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
-from stream_cluster.base.errors import InputError, StreamClusterError
+from stream_cluster.base.errors import StreamClusterError
 from stream_cluster.cli import cluster, demo, export, inspect, produce, report, review, run
+from stream_cluster.cli.exits import exit_code, fail
 from stream_cluster.cli.flags import SectionedCommand
 
 app = typer.Typer(
@@ -68,17 +69,12 @@ def main() -> None:
     try:
         app(prog_name="stream-cluster")
     except StreamClusterError as error:
-        _fail(str(error), getattr(error, "exit_code", 2 if isinstance(error, InputError) else 1))
+        fail(str(error), exit_code(error))
     except BrokenPipeError:
         # Python flushes standard output on exit, which would fail a second time.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error), 1)
+        fail(f"{error.filename}: {error.strerror}." if error.filename else str(error), 1)
     except MemoryError:
-        _fail("Out of memory. Keep fewer items with --window.", 1)
-
-
-def _fail(message: str, exit_code: int) -> NoReturn:
-    typer.echo(f"Error: {message}", err=True)
-    sys.exit(exit_code)
+        fail("Out of memory. Keep fewer items with --window.", 1)

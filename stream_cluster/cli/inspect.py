@@ -67,7 +67,7 @@ def _checkpoint(source: Path) -> tuple[dict[str, Any], Any]:
         "items_seen": saved.items_seen,
         "clusters": len(snapshot.clusters),
         "unclustered": int((snapshot.labels < 0).sum()),
-        "dimension": snapshot._dimension or None,
+        "dimension": snapshot.dimension,
         "oldest_item": None if times is None else _moment(np.nanmin(times)),
         "newest_item": None if times is None else _moment(np.nanmax(times)),
         "settings": saved.settings,

@@ -7,7 +7,7 @@ from stream_cluster.cli.flags import REQUIRED, Group, flag
 
 if TYPE_CHECKING:
     from stream_cluster.connectors.kafka.clients import Clients
-    from stream_cluster.connectors.service.settings import Topics
+    from stream_cluster.connectors.kafka.settings import Topics
 
 
 class Broker(Group, section="Kafka"):
@@ -70,17 +70,22 @@ class Pipeline(Group, section="Kafka"):
     start_from: Literal["beginning", "end"] = flag("beginning", "Where the first run ever begins.")
     stop_at_end: bool = flag(False, "Exit after what the input held at the start.")
     skip_lost_input: bool = flag(False, "Go on if input was deleted before it was read.")
+    keep_shape: bool = flag(
+        False,
+        "Dead-letter every message whose vector length, kind of id or model is not the window's, "
+        "however many.",
+    )
     publish_expired: bool = flag(False, "Also publish when an item leaves the window.")
     batch_size: int = flag(1000, "Most messages a transaction.", "N", min=1)
     new_topics: NewTopics
 
     def service_name(self) -> str:
-        from stream_cluster.connectors.service.settings import default_name
+        from stream_cluster.connectors.kafka.settings import default_name
 
         return self.name or default_name(self.input, self.output)
 
     def topics(self) -> "Topics":
-        from stream_cluster.connectors.service.settings import Topics
+        from stream_cluster.connectors.kafka.settings import Topics
 
         return Topics(
             input=self.input,

@@ -50,7 +50,7 @@ def review(
 
     Answers about a service go to it through Kafka, so give its --bootstrap-servers.
     """
-    from stream_cluster.engine.recording import Recorder
+    from stream_cluster.engine.engine import Engine
     from stream_cluster.report.printing import counted
     from stream_cluster.state.folder import load_newest
 
@@ -59,7 +59,7 @@ def review(
             f"{source} is a file. Give a folder written by engine.save(), or a service's "
             "--state-dir."
         )
-    folder, (engine, extra) = load_newest(source, lambda path: (path, Recorder.load(path)))
+    folder, (engine, extra) = load_newest(source, lambda path: (path, Engine.load_with_extra(path)))
     with engine:
         if "service" not in extra or output is not None:
             if corrections.corrections_topic is not None:
@@ -171,10 +171,9 @@ def _reply(can_undo: bool) -> str:
 
 def _show(engine: "Engine", pair: tuple["ItemId", "ItemId"]) -> None:
     """Ids and metadata are users' text: escaped and indented, so they cannot pose as ours."""
-    from stream_cluster.engine.recording import Recorder
     from stream_cluster.report.printing import printable
 
-    stored, width = Recorder(engine).stored(list(pair)), max(40, shutil.get_terminal_size().columns)
+    stored, width = engine.internal.stored(list(pair)), max(40, shutil.get_terminal_size().columns)
     for letter, item in zip("AB", pair, strict=True):
         typer.echo(f"  {letter}  id {printable(_cut(repr(item)))}")
         for line in _lines(stored[item][1]):

@@ -1,18 +1,17 @@
 """`stream-cluster run`: the exactly-once Kafka service."""
 
-import atexit
 import gc
 import json
 import logging
-import os
 import signal
 import sys
 import threading
 
 import typer
 
-from stream_cluster.base.errors import InputError, StreamClusterError
+from stream_cluster.base.errors import StreamClusterError
 from stream_cluster.cli.config_file import KAFKA_TABLE
+from stream_cluster.cli.exits import exit_code
 from stream_cluster.cli.flags import Group, with_groups
 from stream_cluster.cli.kafka_options import Broker, Messages, Pipeline
 from stream_cluster.cli.service_options import Service, check_seconds
@@ -44,30 +43,26 @@ def run(context: typer.Context, flags: KafkaService) -> None:
 
     operation = flags.service.operation
     configure_logging(operation.log_format, operation.log_level)
-    code = 1
     try:
         _run(flags, context, stop)
-        code = 0
     except StreamClusterError as error:
-        code = getattr(error, "exit_code", 2 if isinstance(error, InputError) else 1)
         if operation.log_format == "text":
             raise
+        code = exit_code(error)
         _log.error("%s", error, extra={"facts": {"exit_code": code}})
         raise typer.Exit(code) from None
-    finally:
-        _abandon_refreshes_at_exit(code)
 
 
 def _run(flags: KafkaService, context: typer.Context, stop: threading.Event) -> None:
     from stream_cluster.connectors.decoding import MessageDecoder
     from stream_cluster.connectors.kafka.clients import Clients
     from stream_cluster.connectors.kafka.options import without_secrets
-    from stream_cluster.connectors.service.settings import ServiceSettings
+    from stream_cluster.connectors.kafka.settings import KafkaSettings
 
     pipeline, messages, service = flags.pipeline, flags.messages, flags.service
     check_seconds("max_time_ahead", messages.max_time_ahead)
     name, topics = pipeline.service_name(), pipeline.topics()
-    settings = flags.into(ServiceSettings, name=name, topics=topics, **service.settings(context))
+    settings = flags.into(KafkaSettings, name=name, topics=topics, **service.settings(context))
     passed = flags.broker.client_options(context.meta.get(KAFKA_TABLE, {}))
     clients = Clients(flags.broker.bootstrap_servers, passed)
     layout = service.records.layout()
@@ -111,17 +106,3 @@ def _stop_on_signal() -> threading.Event:
     signal.signal(signal.SIGINT, request_stop)
     signal.signal(signal.SIGTERM, request_stop)
     return stop
-
-
-def _abandon_refreshes_at_exit(code: int) -> None:
-    """Python would wait for a refresh, which can take minutes and no batch will now commit."""
-    refreshes = [one for one in threading.enumerate() if one.name == "stream-cluster-refresh"]
-
-    def leave() -> None:
-        threading.main_thread().join()
-        if any(refresh.is_alive() for refresh in refreshes):
-            atexit._run_exitfuncs()  # They flush the log and stop a Ray of our own.
-            os._exit(code)
-
-    if refreshes:
-        threading.Thread(target=leave, daemon=True).start()

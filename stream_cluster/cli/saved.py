@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from stream_cluster.base.errors import InputError
-from stream_cluster.engine.recording import Recorder
+from stream_cluster.engine.engine import Engine
 from stream_cluster.engine.snapshot import Snapshot
 from stream_cluster.state.export import find_export
 from stream_cluster.state.folder import load_newest
@@ -34,7 +34,7 @@ def open_saved(source: Path) -> Saved:
 
 
 def _open_checkpoint(folder: Path) -> Saved:
-    engine, extra = Recorder.load(folder)
+    engine, extra = Engine.load_with_extra(folder)
     with engine:
         return Saved(
             checkpoint=folder,

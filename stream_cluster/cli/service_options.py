@@ -88,7 +88,7 @@ class Service(Group):
     operation: Operation
 
     def settings(self, context: typer.Context) -> dict[str, Any]:
-        """Check the flags, and give those of `ServiceSettings` that no flag gives as it is."""
+        """Check the flags, and give the service's settings that no flag gives as it is."""
         from stream_cluster.base.settings import checked
 
         values = self.values()
