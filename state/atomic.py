@@ -6,7 +6,6 @@ old one. A crash before the swap leaves only the hidden folder, which the next w
 
 import ctypes
 import errno
-import fcntl
 import glob
 import os
 import secrets
@@ -15,8 +14,16 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from stream_cluster.base.errors import CheckpointError
+
+try:
+    from fcntl import LOCK_EX, LOCK_NB, flock
+except ImportError:  # Windows, where folders go unlocked, as they do on NFS.
+    flock = None  # type: ignore[assignment]
+
+T = TypeVar("T")
 
 _PARTIAL = ".partial-"
 _AT_FDCWD = -100
@@ -34,14 +41,14 @@ def atomic_folder(
     """
     target = Path(path).resolve()
     try:
-        _refuse_foreign(target, kind, replaceable)
+        refuse_foreign(target, kind, replaceable)
         target.parent.mkdir(parents=True, exist_ok=True)
         remove_partial_folders(target.parent, target.name)
         with _partial_folder(target) as partial:
             yield partial
             for entry in (*partial.rglob("*"), partial):
                 sync(entry)
-            _refuse_foreign(target, kind, replaceable)
+            refuse_foreign(target, kind, replaceable)
             _swap_in(partial, target)
     except OSError as error:
         raise CheckpointError(
@@ -58,6 +65,25 @@ def surviving_folder(path: str | os.PathLike[str]) -> Path:
     return folder
 
 
+def read_whole(path: str | os.PathLike[str], read: Callable[[Path], T]) -> T:
+    """`read` a folder without a lock, and again if it failed because a writer came between."""
+    while True:
+        before = _version(path)
+        try:
+            return read(surviving_folder(path))
+        except (CheckpointError, OSError):
+            if _version(path) == before:
+                raise
+
+
+def _version(path: str | os.PathLike[str]) -> object:
+    with suppress(OSError):
+        folder = surviving_folder(path)
+        status = folder.stat()
+        return status.st_ino, status.st_ctime_ns, sorted(folder.iterdir())
+    return None
+
+
 def remove_folder(folder: Path) -> None:
     """Delete a folder so that it is never seen half gone under its own name."""
     doomed = _partial_name(folder)
@@ -68,13 +94,15 @@ def remove_folder(folder: Path) -> None:
 def remove_partial_folders(parent: Path, name: str | None = None) -> None:
     """Delete what crashed writers left; a live writer holds a lock on its folder."""
     for partial in parent.glob(f".{'*' if name is None else glob.escape(name)}{_PARTIAL}*"):
-        with suppress(OSError), _locked(partial):
+        with suppress(OSError), locked(partial):
             shutil.rmtree(partial)
 
 
 def sync(path: Path) -> None:
     """Force a file, or a folder's list of names, to the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
+    if os.name == "nt" and path.is_dir():  # It cannot be opened there.
+        return
+    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
     try:
         os.fsync(descriptor)
     except OSError as error:
@@ -84,7 +112,7 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def _refuse_foreign(target: Path, kind: str, replaceable: Callable[[Path], bool]) -> None:
+def refuse_foreign(target: Path, kind: str, replaceable: Callable[[Path], bool]) -> None:
     if not target.exists():
         return
     if not target.is_dir():
@@ -103,18 +131,22 @@ def _partial_folder(target: Path) -> Iterator[Path]:
     partial = _partial_name(target)
     partial.mkdir()
     try:
-        with _locked(partial):
+        with locked(partial):
             yield partial
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path) -> Iterator[None]:
+    """Raises BlockingIOError if it is locked already. A forked child shares the lock."""
+    if flock is None:
+        yield
+        return
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            flock(descriptor, LOCK_EX | LOCK_NB)
         except OSError as error:
             if isinstance(error, BlockingIOError):  # Any other: NFS cannot lock a folder.
                 raise
@@ -149,7 +181,7 @@ def _swap_in(partial: Path, target: Path) -> None:
 
 def _exchange(first: Path, second: Path) -> bool:
     """Swap two folders in one step, where the system and the file system can."""
-    libc = ctypes.CDLL(None)
+    libc = ctypes.CDLL(None if os.name == "posix" else "msvcrt")
     one, other = os.fsencode(first), os.fsencode(second)
     if sys.platform == "darwin":
         return bool(libc.renamex_np(one, other, _EXCHANGE) == 0)

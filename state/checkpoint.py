@@ -20,7 +20,7 @@ from numpy.typing import DTypeLike
 
 from stream_cluster.base.errors import CheckpointError
 from stream_cluster.base.types import Array
-from stream_cluster.state.atomic import atomic_folder, surviving_folder
+from stream_cluster.state.atomic import atomic_folder, refuse_foreign, surviving_folder
 
 FORMAT = 1
 MANIFEST = "checkpoint.msgpack"
@@ -55,8 +55,13 @@ def write_checkpoint(
         (folder / MANIFEST).write_bytes(content + xxhash.xxh3_64_digest(content))
 
 
+def check_target(path: str | os.PathLike[str]) -> None:
+    """Refuse now a path that `write_checkpoint` would refuse to replace."""
+    refuse_foreign(Path(path).resolve(), "checkpoint", _holds_only_our_files)
+
+
 def read_checkpoint(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The metadata and the arrays, verified, then memory-mapped read-only."""
+    """The metadata and the arrays, memory-mapped read-only and verified."""
     folder = surviving_folder(path)
     manifest = _read_manifest(folder)
     arrays = {}
@@ -65,6 +70,10 @@ def read_checkpoint(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[
             arrays[name] = _read_array(folder, entry)
         except (KeyError, TypeError, ValueError) as error:
             raise _damaged(folder, f"the manifest's entry for {name!r} is malformed") from error
+    # Only now, with every file held open, so that a save meanwhile cannot take one away.
+    for name, entry in manifest["arrays"].items():
+        if xxhash.xxh3_64_digest(arrays[name].reshape(-1).view(np.uint8).data) != entry.get("xxh3"):
+            raise _damaged(folder, f"{entry['file']} does not match its checksum")
     return manifest["meta"], arrays
 
 
@@ -156,11 +165,6 @@ def _read_array(folder: Path, entry: dict[str, Any]) -> Array:
             size = os.fstat(stream.fileno()).st_size
             if size != expected:
                 raise _damaged(folder, f"{name} has {size} bytes instead of {expected}")
-            checksum = xxhash.xxh3_64()
-            while piece := stream.read(_PIECE_BYTES):
-                checksum.update(piece)
-            if checksum.digest() != entry["xxh3"]:
-                raise _damaged(folder, f"{name} does not match its checksum")
             if size == 0:  # An empty file cannot be mapped.
                 return np.frombuffer(b"", dtype).reshape(shape)
             return np.asarray(np.memmap(stream, dtype, mode="r")).reshape(shape)

@@ -16,7 +16,7 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 
 from stream_cluster.base.errors import CheckpointError
-from stream_cluster.state.atomic import remove_folder, remove_partial_folders, surviving_folder
+from stream_cluster.state.atomic import read_whole, remove_folder, remove_partial_folders
 from stream_cluster.state.checkpoint import looks_like_checkpoint
 
 T = TypeVar("T")
@@ -34,26 +34,25 @@ def checkpoints_in(folder: Path) -> list[Path]:
 def load_newest(path: str | os.PathLike[str], load: Callable[[Path], T]) -> T:
     """`load` a checkpoint, or the newest sound checkpoint of a state folder.
 
-    It takes no lock, so it works beside a running service.
+    It takes no lock, so it works beside a running service or a save.
     """
-    folder = surviving_folder(path)
-    try:
+
+    def newest(folder: Path) -> T:
         if looks_like_checkpoint(folder):
             return load(folder)
-        while candidates := checkpoints_in(folder):
-            try:
-                return _load_first_sound(candidates, load)
-            except CheckpointError:
-                if checkpoints_in(folder) == candidates:  # Otherwise the service moved on.
-                    raise
+        if candidates := checkpoints_in(folder):
+            return _load_first_sound(candidates, load)
+        raise CheckpointError(
+            f"{path} holds no checkpoint. Give a folder written by engine.save(), or the "
+            "--state-dir of a service."
+        )
+
+    try:
+        return read_whole(path, newest)
     except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
         raise CheckpointError(
             f"Cannot open {path}: {error.strerror}. Give a checkpoint or a state folder."
         ) from error
-    raise CheckpointError(
-        f"{path} holds no checkpoint. Give a folder written by engine.save(), or the "
-        "--state-dir of a service."
-    )
 
 
 def _load_first_sound(candidates: list[Path], load: Callable[[Path], T]) -> T:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from stream_cluster.base.errors import InputError
+from stream_cluster.state.atomic import sync
 
 
 @contextmanager
@@ -33,6 +34,8 @@ def whole_file(path: Path) -> Iterator[IO[bytes]]:
     try:
         with stream:
             yield stream
+        sync(partial)
         partial.replace(target)
+        sync(target.parent)
     finally:
         partial.unlink(missing_ok=True)

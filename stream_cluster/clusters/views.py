@@ -1,12 +1,10 @@
 """The neighbour graph as methods see it: live, or frozen for work beside the stream."""
 
-import threading
-from functools import cached_property
-
 import numpy as np
 
 from stream_cluster.base.types import Floats, Labels, Metric, Slots
 from stream_cluster.compute.arrays import spans
+from stream_cluster.compute.once import once
 from stream_cluster.compute.workers import Workers, serial_blas
 from stream_cluster.hierarchy.finch import numbered, upper_levels
 from stream_cluster.hierarchy.first_level import FirstLevel
@@ -69,30 +67,21 @@ class FrozenGraph:
         self.stored = live.graph.space.freeze(slots)
         self._exact, self._threads = live.graph.space.exact, threads
         self._neighbors: Slots = links.neighbors.take(slots, axis=0)
-        self._lock = threading.RLock()
-        self._is_renumbered, self._whole = False, whole
-        self._levels: Labels | None = None
+        self._whole = whole
         if whole:
             self.keys = points.table.keys.take(slots, axis=0)
             self.distances = links.distances.take(slots, axis=0)
             self.reach, self.horizon = links.reach[slots], links.horizon[slots]
 
-    def __getstate__(self) -> dict[str, object]:
-        return {**self.__dict__, "_lock": None}
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        self.__dict__.update(state, _lock=threading.RLock())
-
-    @property
+    @once
     def neighbors(self) -> Slots:
-        with self._lock:
-            if not self._is_renumbered:
-                for span in spans(self.size, 1 << 15):
-                    self._neighbors[span] = self._renumbered[self._neighbors[span]]
-                self._is_renumbered = True
-        return self._neighbors
+        neighbors = np.empty_like(self._neighbors)
+        for span in spans(self.size, 1 << 15):
+            neighbors[span] = self._renumbered[self._neighbors[span]]
+        self._neighbors = neighbors  # Lets the old numbers go.
+        return neighbors
 
-    @cached_property
+    @once
     def followers(self) -> tuple[Slots, Slots, Slots]:
         links = Links()
         links.reserve(self.size)
@@ -106,18 +95,17 @@ class FrozenGraph:
         return vectors
 
     def levels(self) -> Labels:
-        with self._lock:
-            if self._levels is None:
-                self._levels = self._find_levels()
-                if not self._whole:  # The lists are most of its size, and have no other use.
-                    self._neighbors = self._neighbors[:0].copy()
-            return self._levels
+        return self._levels
 
-    def _find_levels(self) -> Labels:
+    @once
+    def _levels(self) -> Labels:
         candidates, workers = None if self._exact else self.neighbors, Workers(self._threads)
         try:
             with serial_blas():
                 first_level = numbered(self.first_groups)
-                return upper_levels(first_level, self.stored, self.metric, candidates, workers)
+                levels = upper_levels(first_level, self.stored, self.metric, candidates, workers)
         finally:
             workers.close()
+        if not self._whole:  # The lists are most of its size, and have no other use.
+            self.neighbors = self._neighbors = self._neighbors[:0].copy()
+        return levels

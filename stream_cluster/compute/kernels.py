@@ -6,6 +6,7 @@ signature each. They release the GIL; threads come from a pool, not from `parall
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -14,9 +15,16 @@ from numba.core import event
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def _cached(function: Function, **options: Any) -> Function:
+    compiled = numba.njit(**options)(function)
+    with suppress(RuntimeError):  # With no folder to write to, each process compiles for itself.
+        compiled.enable_caching()
+    return cast(Function, compiled)
+
+
 def kernel(function: Function) -> Function:
     """Compile with strict floating point, so that infinities and ties behave."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return _cached(function, nogil=True, error_model="numpy")
 
 
 # Without numba's runtime a kernel cannot allocate, but it compiles faster and threads do not
@@ -26,7 +34,7 @@ _BARE = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper
 
 def bare_kernel(function: Function) -> Function:
     """A kernel that only fills arrays it is given."""
-    return cast(Function, numba.njit(cache=True, **_BARE)(function))
+    return _cached(function, **_BARE)
 
 
 def step(function: Function) -> Function:
@@ -50,7 +58,8 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
         if not self.said and module.startswith("stream_cluster."):
             self.said = True
             logging.getLogger("stream_cluster").warning(
-                "stream-cluster is compiling its inner loops; later runs load them from a cache."
+                "stream-cluster is compiling its inner loops; later runs load them from a cache. "
+                "If every run says this, set NUMBA_CACHE_DIR to a writable folder."
             )
 
     def on_end(self, ended: Any) -> None:

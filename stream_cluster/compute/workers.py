@@ -7,18 +7,20 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
+
+from stream_cluster.compute.cancelling import stop_if_cancelled
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
 def thread_count(n_jobs: int) -> int:
-    """scikit-learn's convention: -1 is every core, -2 all but one."""
+    """scikit-learn's convention: -1 is every core, -2 all but one. A CPU quota counts."""
     if n_jobs > 0:
         return n_jobs
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, (cores or 1) + 1 + n_jobs)
+    return max(1, int(cpu_count()) + 1 + n_jobs)
 
 
 class _SerialBlas:
@@ -33,6 +35,19 @@ class _SerialBlas:
         self._users = 0
         self._controller: Any = None
         self._limit: Any = None
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(
+                before=self._lock.acquire,
+                after_in_parent=self._lock.release,
+                after_in_child=self._forget_users,
+            )
+
+    def _forget_users(self) -> None:
+        """They were other threads, which a fork leaves behind."""
+        if self._users:
+            self._users = 0
+            self._limit.restore_original_limits()
+        self._lock.release()
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
@@ -63,6 +78,7 @@ class Workers:
 
     def map(self, run: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
         """Results in the order of the tasks, whichever thread took each."""
+        stop_if_cancelled()
         numbered = list(enumerate(tasks))
         if self.count == 1 or len(numbered) < 2:
             return [run(task) for _, task in numbered]

@@ -1,7 +1,7 @@
 """Decide what time it is on a stream in which a few times may be wrong.
 
 The clock follows times that lie close together. It crosses a wide gap only when most of the latest
-rows have, and until then those beyond the gap are *strays*. It goes back when rows are overdue
+rows have, and until then those beyond the gap are *strays*. It goes back when rows lag far behind
 and next to no item bears it out, but never behind a time given to `advance`.
 
 What is decided here is recorded with the change, so all that is kept here is a cache.
@@ -18,8 +18,8 @@ _FEW, _MOST_FEW = 5, 20
 _REMEMBERED = 2 * _MOST_FEW + 1
 # A gap is wide past this share of max_age, or an hour without one, and this many usual gaps.
 _WIDE_SHARE, _WIDE_SECONDS, _WIDE_GAPS = 1 / 4, 3600.0, 10
-# Overdue rows in a row, per item in the window, that show the clock to be wrong and not the rows.
-_OVERDUE_PER_ITEM = 10
+# Lagging rows in a row, per item near the clock, that show the clock to be wrong and not the rows.
+_LAGGING_PER_ITEM = 10
 
 
 class Clock:
@@ -27,7 +27,7 @@ class Clock:
         self._window = window
         times = window.items.times[window.items.rows()]
         self._recent: Array = times[~np.isnan(times)][-_REMEMBERED:]
-        self._overdue = 0
+        self._lagging = 0
 
     def tick(self, times: Array, limit: float | None) -> Tick:
         """Where rows with these times take the clock. It does not move forward past `limit`."""
@@ -38,11 +38,11 @@ class Clock:
         wide = _WIDE_SECONDS if window.max_age is None else _WIDE_SHARE * window.max_age
         time, back = float(max(times.max(), self._recent.max())), False
         if now is not None and now - wide <= times.min() and time <= now + wide:
-            self._overdue = 0
+            self._lagging = 0
         else:
             if len(self._recent) > _FEW:
                 wide = max(wide, _WIDE_GAPS * _median(np.diff(np.sort(self._recent))))
-            back = now is not None and self._is_wrong(now, times, max(wide, window.max_age or 0))
+            back = now is not None and self._is_wrong(now, times, wide)
             if back:
                 self._recent = times[-_REMEMBERED:].copy()
             start = _median(self._recent[-2 * few - 1 :])
@@ -54,15 +54,15 @@ class Clock:
         # While the clock is held back, items ahead of it are not strays.
         return Tick(time if np.isfinite(time) else None, back=back, drops_strays=limit is None)
 
-    def _is_wrong(self, now: float, times: Array, age: float) -> bool:
+    def _is_wrong(self, now: float, times: Array, wide: float) -> bool:
         window, items = self._window, self._window.items
         usual = _median(times)
-        if _reached(usual, times, age) >= now - age or usual < window.advanced - age:
-            self._overdue = 0
+        if _reached(usual, times, wide) >= now - wide or usual < window.advanced:
+            self._lagging = 0
             return False
-        self._overdue += len(times)
-        witnesses = np.count_nonzero(items.times[items.rows()] >= now - age)
-        return bool(witnesses <= _FEW or self._overdue > _OVERDUE_PER_ITEM * witnesses)
+        self._lagging += len(times)
+        witnesses = np.count_nonzero(items.times[items.rows()] >= now - wide)
+        return bool(witnesses <= _FEW or self._lagging > _LAGGING_PER_ITEM * witnesses)
 
 
 def _median(values: Array) -> float:

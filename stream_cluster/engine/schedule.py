@@ -11,13 +11,16 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
+from weakref import WeakSet
 
 from stream_cluster.base.errors import CheckpointError, InputError
 from stream_cluster.engine.engine import Engine
 from stream_cluster.engine.snapshot import Snapshot
 from stream_cluster.state import export as stored
+from stream_cluster.state.atomic import locked
 
 _TICK_SECONDS = 0.05
 _RETRY_SECONDS = 10.0
@@ -51,12 +54,8 @@ class ExportSchedule:
         _check_settings(every_seconds, every_items, keep)
         stored.check_format(format)
         self._folder = Path(folder).absolute()
-        try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise CheckpointError(
-                f"Cannot keep exports in {folder}: {error.strerror}. Choose a writable folder."
-            ) from error
+        self._claim: ExitStack | None = None
+        self._claim_folder()
 
         self.engine = engine
         self.exports = 0
@@ -72,10 +71,12 @@ class ExportSchedule:
         self._due_time = time.monotonic() + self._every_seconds
         self._due_items = engine.n_items_seen_ + self._every_items
         self._exported_sequence: int | None = None
+        self._idle_sequence = 0  # Until the engine has moved on from it, nothing is exported.
         self._lock = threading.RLock()
         self._closed = threading.Event()
         self._timer: threading.Thread | None = None
         self._writer: threading.Thread | None = None
+        _schedules.add(self)
 
     def start(self) -> Self:
         """Poll from a timer thread until `close`."""
@@ -93,7 +94,7 @@ class ExportSchedule:
             return False
         late = time.monotonic() >= self._due_time or self.engine.n_items_seen_ >= self._due_items
         # An engine that has seen nothing must not push a former run's exports out.
-        return late and self.engine.sequence > 0
+        return late and self.engine.sequence != self._idle_sequence
 
     def poll(self) -> bool:
         """If an export is due, take the snapshot now and write it in the background."""
@@ -108,15 +109,52 @@ class ExportSchedule:
             self._closed.set()
         _wait(self._timer)
         _wait(self._writer)
-        if final and self.engine.sequence not in (0, self._exported_sequence):
+        if final and self.engine.sequence not in (self._idle_sequence, self._exported_sequence):
             self._begin()
             _wait(self._writer)
+        self._release_folder()
 
     def __enter__(self) -> Self:
         return self.start()
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _claim_folder(self) -> None:
+        if self._claim is not None:
+            return
+        claim = ExitStack()
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            claim.enter_context(locked(self._folder))
+        except BlockingIOError:
+            raise CheckpointError(
+                f"Another export schedule, here or in another process, writes to {self._folder}. "
+                "Close it, or give each its own folder. In a server that forks, start the "
+                "schedule in the worker."
+            ) from None
+        except OSError as error:
+            raise CheckpointError(
+                f"Cannot keep exports in {self._folder}: {error.strerror}. "
+                "Choose a writable folder."
+            ) from error
+        self._claim = claim
+
+    def _release_folder(self) -> None:
+        claim, self._claim = self._claim, None
+        if claim is not None:
+            claim.close()
+
+    def _resume_after_fork(self) -> None:
+        """Once its own engine changes, the child exports if the parent has let the folder go."""
+        self._release_folder()
+        started, closed = self._timer is not None, self._closed.is_set()
+        self._lock, self._timer, self._writer = threading.RLock(), None, None
+        self._idle_sequence = self.engine.sequence
+        if not closed:
+            self._closed = threading.Event()
+            if started:
+                self.start()
 
     def _tick(self) -> None:
         while not self._closed.wait(_TICK_SECONDS):
@@ -126,6 +164,7 @@ class ExportSchedule:
         self._due_time = time.monotonic() + self._every_seconds
         self._due_items = self.engine.n_items_seen_ + self._every_items
         try:
+            self._claim_folder()
             snapshot = self.engine.snapshot()
         except Exception as error:
             self._fail(error)
@@ -156,6 +195,18 @@ class ExportSchedule:
                 self._on_error(error)
             except Exception:
                 _log.exception("The export schedule's on_error raised.")
+
+
+_schedules: WeakSet[ExportSchedule] = WeakSet()
+
+
+def _resume_all() -> None:
+    for schedule in list(_schedules):
+        schedule._resume_after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_resume_all)
 
 
 def _wait(thread: threading.Thread | None) -> None:

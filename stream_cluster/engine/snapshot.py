@@ -2,7 +2,6 @@
 
 import math
 import os
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -13,6 +12,7 @@ from stream_cluster.base.results import Cluster, Exemplar, read_only
 from stream_cluster.base.types import Array, Floats, Labels, Metric
 from stream_cluster.clusters.views import FrozenGraph
 from stream_cluster.compute.arrays import block_rows, spans
+from stream_cluster.compute.once import once
 from stream_cluster.engine.core import Core
 from stream_cluster.report.contents import Contents
 from stream_cluster.report.printing import cluster_lines, counted, snapshot_html
@@ -68,23 +68,23 @@ class Snapshot:
         """float32 as given. Built anew on each access, so keep the result."""
         return read_only(self._take(slice(None)))
 
-    @cached_property
+    @once
     def metadata(self) -> Array:
         return read_only(objects([unpack_metadata(packed) for packed in self._packed_metadata]))
 
-    @cached_property
+    @once
     def first_neighbors(self) -> Labels:
         """The row of the nearest other distinct vector (its oldest copy), or -1."""
         graph = self._graph
         return read_only(np.append(self._oldest_copies, -1)[graph.first[graph.item_points]])
 
-    @cached_property
+    @once
     def levels(self) -> Labels:
         """(rows, levels): the FINCH hierarchy, finest first. These numbers are not stable ids."""
         levels, points = self._graph.levels(), self._graph.item_points
         return read_only(levels if len(levels) == len(points) else levels[points])
 
-    @cached_property
+    @once
     def clusters(self) -> tuple[Cluster, ...]:
         """In order of id."""
         order = np.argsort(self.labels, kind="stable")
@@ -148,7 +148,7 @@ class Snapshot:
         points = self._graph.item_points[rows]
         return self._graph.stored.take(points).reshape(len(points), self._dimension)
 
-    @cached_property
+    @once
     def _oldest_copies(self) -> Labels:
         """Each point's first row."""
         return np.unique(self._graph.item_points, return_index=True)[1]

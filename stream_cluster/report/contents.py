@@ -10,6 +10,7 @@ import orjson
 
 from stream_cluster.base.results import Cluster, Event, Exemplar
 from stream_cluster.base.types import Array, Floats, Labels
+from stream_cluster.state.atomic import read_whole
 from stream_cluster.state.export import read_exported_table, read_manifest
 
 Sample: TypeAlias = tuple[int, float | None, Array, Array]  # Items seen, clock, ids, sizes.
@@ -38,6 +39,10 @@ def from_snapshot(snapshot: Any) -> Contents:  # Until its last users have moved
 
 
 def from_export(folder: Path) -> Contents:
+    return read_whole(folder, _read_export)
+
+
+def _read_export(folder: Path) -> Contents:
     manifest = read_manifest(folder)
     items = read_exported_table(folder, manifest, "items")
     levels = np.empty((len(items), manifest["levels"]), np.int32)

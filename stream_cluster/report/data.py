@@ -13,7 +13,7 @@ from stream_cluster.base.results import Cluster
 from stream_cluster.base.types import NOISE, Array
 from stream_cluster.report.contents import Contents
 from stream_cluster.report.keywords import Vocabulary
-from stream_cluster.report.layout import Layout, lay_out, nearest_clusters, region_centres
+from stream_cluster.report.layout import Layout, area_centres, lay_out, nearest_clusters
 from stream_cluster.report.text import item_texts
 from stream_cluster.report.timeline import timeline
 
@@ -68,7 +68,7 @@ def page_data(contents: Contents, text_field: str | None) -> dict[str, Any]:
             }
             for index, cluster in enumerate(clusters)
         ],
-        "regions": _regions(layout, groups, vocabulary),
+        "areas": _areas(layout, groups, vocabulary),
         "levels": _levels(contents.levels, rows, vocabulary),
         "timeline": timeline(contents),
     }
@@ -118,11 +118,11 @@ def _on_grid(layout: Layout) -> Layout:
     )
 
 
-def _regions(layout: Layout, groups: Array, vocabulary: Vocabulary) -> list[dict[str, Any]]:
-    if layout.regions is None:
+def _areas(layout: Layout, groups: Array, vocabulary: Vocabulary) -> list[dict[str, Any]]:
+    if layout.areas is None:
         return []
-    centres = region_centres(layout.centres, layout.regions)
-    of_items = np.where(groups == NOISE, NOISE, layout.regions[groups])
+    centres = area_centres(layout.centres, layout.areas)
+    of_items = np.where(groups == NOISE, NOISE, layout.areas[groups])
     keywords = vocabulary.keywords(of_items, len(centres), limit=2)
     return [
         {"x": x, "y": y, "keywords": words}

@@ -5,7 +5,7 @@ area in proportion to size and never overlap; inside one, items lie on the clust
 principal axes, so its subgroups show. Two-dimensional Euclidean data is drawn as it is.
 
 Hundreds of clusters, each in a colour of its own, look like confetti. They are grouped into
-regions of the map instead, which share a colour and a name.
+areas of the map instead, which share a colour and a name.
 """
 
 from typing import NamedTuple
@@ -22,8 +22,8 @@ _ASPECT = 1.45
 _COVERAGE = 0.5  # Of the page by discs, before they are pushed apart.
 _GAP = 1.08
 _TSNE_CLUSTERS = 2000
-_MOST_WITHOUT_REGIONS = 200
-_REGIONS = 24
+_MOST_WITHOUT_AREAS = 200
+_AREAS = 24
 _BLOCK = 2048
 
 
@@ -33,7 +33,7 @@ class Layout(NamedTuple):
     radii: Array
     colours: Array
     literal: bool  # The points are the vectors themselves.
-    regions: Array | None = None  # Each cluster's, from 0, on a crowded map.
+    areas: Array | None = None  # Each cluster's, from 0, on a crowded map.
 
 
 def lay_out(contents: Contents, rows: Array, groups: Array, centroids: Array) -> Layout:
@@ -67,15 +67,15 @@ def lay_out(contents: Contents, rows: Array, groups: Array, centroids: Array) ->
             else:
                 hosts = rng.integers(count, size=len(block))
             points[block] = _beside(hosts, centres, radii, rng)
-    if count <= _MOST_WITHOUT_REGIONS:
+    if count <= _MOST_WITHOUT_AREAS:
         return Layout(points, centres, radii, _colours(centres), literal=False)
-    regions = _regions(places)
-    colours = _colours(region_centres(centres, regions))[regions]
-    return Layout(points, centres, radii, colours, literal=False, regions=regions)
+    areas = _areas(places)
+    colours = _colours(area_centres(centres, areas))[areas]
+    return Layout(points, centres, radii, colours, literal=False, areas=areas)
 
 
-def region_centres(centres: Array, regions: Array) -> Array:
-    return np.array([centres[regions == one].mean(axis=0) for one in range(regions.max() + 1)])
+def area_centres(centres: Array, areas: Array) -> Array:
+    return np.array([centres[areas == one].mean(axis=0) for one in range(areas.max() + 1)])
 
 
 def nearest_clusters(centroids: Array, metric: str, limit: int) -> list[list[int]]:
@@ -144,11 +144,11 @@ def _arrange(centroids: Array, rng: np.random.Generator) -> Array:
     return np.concatenate([places, *(places[_nearest(block, largest)] for block in blocks)])
 
 
-def _regions(places: Array) -> Array:
+def _areas(places: Array) -> Array:
     """From the places before packing, which still have t-SNE's gaps between themes."""
     from sklearn.cluster import KMeans
 
-    count = min(_REGIONS, len(np.unique(places, axis=0)))
+    count = min(_AREAS, len(np.unique(places, axis=0)))
     found = KMeans(count, n_init=3, random_state=0).fit_predict(places)
     return np.asarray(np.unique(found, return_inverse=True)[1])
 

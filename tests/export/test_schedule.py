@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pyarrow.parquet as pq
 import pytest
 
-from stream_cluster import Engine, ExportSchedule
+from stream_cluster import Engine, ExportSchedule, Snapshot
 from stream_cluster.base.errors import CheckpointError, InputError
 from stream_cluster.engine import schedule as scheduling
 from tests.support import blob
@@ -87,13 +87,13 @@ def test_the_timer_fires_on_an_idle_stream(engine, tmp_path):
 
 
 def test_ingest_goes_on_during_a_slow_export(engine, tmp_path, monkeypatch):
-    release, export_snapshot = threading.Event(), scheduling.export_snapshot
+    release, export_snapshot = threading.Event(), Snapshot.export
 
     def slow(*arguments, **options):
         assert release.wait(60)
         export_snapshot(*arguments, **options)
 
-    monkeypatch.setattr(scheduling, "export_snapshot", slow)
+    monkeypatch.setattr(Snapshot, "export", slow)
     schedule = ExportSchedule(engine, tmp_path, every_items=10, vectors=True)
     feed(engine, 10)
     vectors = engine.snapshot().vectors

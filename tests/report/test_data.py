@@ -74,14 +74,14 @@ def test_discs_never_overlap(count):
     assert np.median(packed / radii) > 0.95
 
 
-def test_a_crowded_map_is_coloured_and_named_by_region(page, monkeypatch):
-    monkeypatch.setattr(_layout, "_MOST_WITHOUT_REGIONS", 10)
-    monkeypatch.setattr(_layout, "_REGIONS", 2)
+def test_a_crowded_map_is_coloured_and_named_by_area(page, monkeypatch):
+    monkeypatch.setattr(_layout, "_MOST_WITHOUT_AREAS", 10)
+    monkeypatch.setattr(_layout, "_AREAS", 2)
     engine = Engine(method="finch", n_clusters=30, min_cluster_size=1, n_jobs=1)
     engine.ingest(np.repeat(VECTORS[15:45], 2, axis=0), metadata=np.repeat(TEXTS[15:45], 2))
     engine.snapshot().report(page)
     data = data_in(page)
-    assert sorted(one["keywords"] for one in data["regions"]) == [[TEXTS[0]], [TEXTS[-1]]]
+    assert sorted(one["keywords"] for one in data["areas"]) == [[TEXTS[0]], [TEXTS[-1]]]
     assert len({(one["keywords"][0], one["colour"]) for one in data["clusters"]}) == 2
     assert len({one["colour"] for one in data["clusters"]}) == 2
 

@@ -140,7 +140,7 @@ class ClusterTable {
     const seen = cluster.firstSeen === null ? "" : `, from ${moment(cluster.firstSeen)} to ${moment(cluster.lastSeen)} UTC`;
     cell.append(element("p", { className: "note" }, `${((100 * cluster.size) / total).toPrecision(3)}% of all items${seen}`));
     if (cluster.keywords.length) {
-      part("Keywords", element("div", { className: "chips" }, ...cluster.keywords.map((word) => element("span", {}, word))));
+      part("Keywords", element("div", { className: "tags" }, ...cluster.keywords.map((word) => element("span", {}, word))));
     }
     if (found.length) part("Found", this.itemList(found));
     if (cluster.exemplars.length) part("Exemplars", this.itemList(cluster.exemplars));

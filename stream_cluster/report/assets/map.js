@@ -184,9 +184,9 @@ class MapView {
     const taken = [];
     const chosen = clusterById.get(choice.cluster);
     useLabelStyle(context);
-    if (!mask && this.zoom < 2 && regions.some(({ keywords }) => keywords.length)) {
+    if (!mask && this.zoom < 2 && areas.some(({ keywords }) => keywords.length)) {
       context.font = canvasFont(12.5, 700);
-      for (const { x, y, keywords } of regions) {
+      for (const { x, y, keywords } of areas) {
         drawLabel(context, keywords.map((word) => clip(word, 24)), origin.x + x * scale, origin.y + y * scale, taken);
       }
       return;

@@ -1,7 +1,7 @@
 // The data, the current choice, and what every view needs. Users' text is only ever appended as
 // text nodes or drawn on a canvas.
 
-const { total, unclustered, map: mapKind, items, clusters, regions, levels, timeline } =
+const { total, unclustered, map: mapKind, items, clusters, areas, levels, timeline } =
   JSON.parse(document.getElementById("data").textContent);
 const itemCount = items.id.length;
 const clusterById = new Map(clusters.map((cluster) => [cluster.id, cluster]));
