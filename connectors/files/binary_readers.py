@@ -10,37 +10,30 @@ from stream_cluster.connectors.decoding import RecordDecoder
 from stream_cluster.connectors.decoding.items import fault
 from stream_cluster.connectors.decoding.limits import MAX_ROW_BYTES
 from stream_cluster.connectors.decoding.vectors import DTYPES
-from stream_cluster.connectors.files.source import Row, Source
+from stream_cluster.connectors.files.source import MAX_LIST_LENGTH, Row, Source
 
 _CHUNK = 1 << 20
-_MAX_LIST_LENGTH = 1 << 20  # The unpacker reserves room for whatever length a header claims.
 
 
 def read_msgpack(source: Source) -> Iterator[Row]:
     decoder = RecordDecoder(source.layout)
     stream = source.open()
     unpacker = msgpack.Unpacker(
-        timestamp=3, max_buffer_size=MAX_ROW_BYTES, max_array_len=_MAX_LIST_LENGTH
+        timestamp=3, max_buffer_size=MAX_ROW_BYTES, max_array_len=MAX_LIST_LENGTH
     )
     number, fed, parsed = 1, 0, 0
     while chunk := stream.read(_CHUNK):
         fed += len(chunk)
-        records = []
         try:
             if fed - parsed > MAX_ROW_BYTES:
                 raise ValueError(f"it is larger than the limit of {MAX_ROW_BYTES >> 20} MiB")
             unpacker.feed(chunk)
             for record in unpacker:
-                records.append(record)
-                parsed = unpacker.tell()
+                yield Row(f"record {number}", decoder.decode(record))
+                number, parsed = number + 1, unpacker.tell()
         except (ValueError, TypeError, OverflowError) as error:
             cause = str(error) or type(error).__name__
-            raise source.error(
-                f"record {number + len(records)} is not usable msgpack ({cause})"
-            ) from None
-        for record in records:
-            yield Row(f"record {number}", decoder.decode(record))
-            number += 1
+            raise source.error(f"record {number} is not usable msgpack ({cause})") from None
     if parsed < fed:  # The unpacker itself is silent about a cut-off tail.
         yield Row(f"record {number}", [fault("it is cut off before its end")])
 

@@ -7,12 +7,13 @@ values leave no doubt; otherwise the user is asked, with the flag spelled out.
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from itertools import chain, pairwise
 from typing import Literal, NamedTuple
 
+from stream_cluster.base.limits import MAX_DIMENSION
 from stream_cluster.connectors.decoding import Layout
 from stream_cluster.connectors.decoding.paths import FieldPath, first_named, fold
 from stream_cluster.connectors.decoding.records import ID_NAMES, VECTOR_NAMES
@@ -28,15 +29,26 @@ _LABEL_LIKE = re.compile(
 )
 # Names that tools give to columns when they were told none.
 _ANONYMOUS = ("", "column", "col", "v", "_c")
+_AXIS = re.compile(
+    r"(.*_)?([defvxyzw]|c|dims?|dimension|emb(ed(ding)?)?|vec(tor)?|feat(ure)?|comp(onent)?|"
+    r"coord|axis|pca?|svd|umap|t_?sne|lat(itude)?|lo?ng?|longitude)[_.\[]*\d*\]?|(umap|tsne)_.*"
+)
+_CONTENT_NAME = re.compile(
+    r"(.*_)?(text|title|subject|body|content|description|message|comment|summary|review|sentence)s?"
+)
+# Three words, a stretch of a script without spaces, or more characters than any id or hash has.
+_CONTENT = re.compile(r"([^\W\d]\S* +){2}[^\W\d]|[^\0-\u0dff]{6}|\S{65}")
+# Fewer numbers than this beside a text are more likely facts about it than its embedding.
+_FEWEST_DIMENSIONS = 16
 
 
 @dataclass(frozen=True, slots=True)
 class Column:
-    """`numbers` are those of the first rows."""
+    """`content` is what people embed, or may hide a vector: prose, bytes, nested values."""
 
     name: str
-    kind: Literal["vector", "number", "other"]
-    numbers: Sequence[float] = ()
+    kind: Literal["vector", "number", "content", "other"]
+    numbers: Sequence[float] = ()  # Of the first rows.
 
     @property
     def is_whole(self) -> bool:
@@ -45,6 +57,13 @@ class Column:
     @property
     def counts_up(self) -> bool:
         return len(self.numbers) > 3 and all(b == a + 1 for a, b in pairwise(self.numbers))
+
+
+def describe_text(name: str, cells: list[str], is_vector: Callable[[str], bool]) -> Column:
+    if sum(map(is_vector, cells)) * 2 >= len(cells) > 0:
+        return Column(name, "vector")
+    is_prose = sum(bool(_CONTENT.search(cell[:200])) for cell in cells) * 2 >= len(cells) > 0
+    return Column(name, "content" if is_prose or _CONTENT_NAME.fullmatch(fold(name)) else "other")
 
 
 class TablePlan(NamedTuple):
@@ -68,7 +87,9 @@ def plan_table(source: Source, columns: list[Column]) -> TablePlan:
     usual = [() if layout.id_field else ID_NAMES, ("model",) if layout.model else ()]
     fields += [positions[name] for names in usual if (name := first_named(positions, names))]
 
-    texts = {column.name: at for at, column in enumerate(columns) if column.kind == "other"}
+    texts = {
+        column.name: at for at, column in enumerate(columns) if column.kind in ("content", "other")
+    }
     if (name := first_named(texts, layout.text_names)) is not None:
         fields.append(texts[name])
 
@@ -76,16 +97,20 @@ def plan_table(source: Source, columns: list[Column]) -> TablePlan:
         chosen = _infer(source, columns, [at for at in range(len(columns)) if at not in fields])
     else:
         chosen = _select(source, layout.vector_field, columns, positions, fields)
+    if len(chosen) > MAX_DIMENSION:
+        raise source.error(f"its rows have {len(chosen):,} numbers; the limit is {MAX_DIMENSION:,}")
     if len(chosen) == 1 and columns[chosen[0]].kind != "number":
         layout = replace(layout, vector_field=layout.vector_field or columns[chosen[0]].name)
         fields, chosen = [*fields, *chosen], []
     else:
+        source.has_named_dimensions = True
         source.notes.append(f"The vector is made of {_listed([columns[at] for at in chosen])}.")
 
+    used = {*fields, *chosen}
     for at, column in enumerate(columns):
-        if positions[column.name] != at and positions[column.name] in (*fields, *chosen):
+        if positions[column.name] != at and positions[column.name] in used:
             raise source.error(f"two columns are named {column.name!r}. Rename one")
-    _note_unused(source, columns, {*fields, *chosen}, is_wide=bool(chosen))
+    _note_unused(source, columns, used, is_wide=bool(chosen))
     return TablePlan(layout, chosen, list(dict.fromkeys(fields)))
 
 
@@ -142,17 +167,37 @@ def _infer(source: Source, columns: list[Column], free: list[int]) -> list[int]:
 
     numeric = [at for at in free if columns[at].kind == "number"]
     for prefix, family in families.items():
-        if sum(not columns[at].is_whole for at in numeric if at not in family) < len(family):
+        if sum(not columns[at].is_whole for at in {*numeric} - {*family}) < len(family):
+            _refuse_facts(source, columns, family)
             if prefix in _ANONYMOUS:
-                _check_edges(source, columns, family)
+                _refuse_doubtful(source, columns, family, _doubtful_ends(columns, family))
             return family
     if len(numeric) < 2:
         raise source.error(
             f"no column holds vectors: it has {_listed(columns)}. Name the column with "
             "--vector-field. Text must be embedded before it can be clustered"
         )
+    _refuse_facts(source, columns, numeric)
     _refuse_doubtful(source, columns, numeric, [at for at in numeric if columns[at].is_whole])
     return numeric
+
+
+def _refuse_facts(source: Source, columns: list[Column], numeric: list[int]) -> None:
+    """A ticket's hours and score are not its embedding, unless they are named like axes."""
+    names = [fold(columns[at].name) for at in numeric]
+    if len(names) >= _FEWEST_DIMENSIONS or all(map(_AXIS.fullmatch, names)):
+        return
+    if names[0] == "0" or (len(names) > 3 and all(map(str.isdigit, names))):  # A bare matrix.
+        return
+    content = [column for column in columns if column.kind == "content"]
+    own = (fold(source.layout.id_field), fold(source.layout.time_field))
+    if content := [c for c in content if fold(c.name) not in own and not _is_id_or_label(c.name)]:
+        raise source.error(
+            f"no column holds vectors. Text must be embedded before it can be clustered; if "
+            f"{_listed(content)} holds the vector, name it with --vector-field. To cluster by the "
+            f"numbers in {_listed([columns[at] for at in numeric])} alone, pass "
+            f"{_flag(columns, numeric)}"
+        )
 
 
 def _is_id_or_label(name: str) -> bool:
@@ -179,18 +224,20 @@ def _numbered_families(columns: list[Column], free: list[int]) -> dict[str, list
     return families
 
 
-def _check_edges(source: Source, columns: list[Column], family: list[int]) -> None:
+def _doubtful_ends(columns: list[Column], family: list[int]) -> list[int]:
     """np.c_[ids, X, y] leaves nothing but their values to tell the ids and labels by."""
-    edges = dict.fromkeys(family[:2] + family[-2:])
-    whole = [at for at in family if columns[at].is_whole]
+    ends = dict.fromkeys(family[:2] + family[-2:])
+    fractions = [at for at in family if not columns[at].is_whole]
+    whole = sorted({*family} - {*fractions})
     # A few inner columns may be whole too: some models have dimensions that are always zero.
-    inner = [at for at in whole if at not in edges]
-    if len(whole) < len(family) and len(inner) < len(family) / 4:
-        # The advice must leave out all of them, however many stand before the first fraction.
-        fractions = [at for at in family if at not in whole]
-        outer = [at for at in whole if at in edges or not fractions[0] < at < fractions[-1]]
-        _refuse_doubtful(source, columns, family, outer)
-    _refuse_doubtful(source, columns, family, [at for at in edges if columns[at].counts_up])
+    if whole and fractions and sum(at not in ends for at in whole) < len(family) / 4:
+        # All of them count, however many stand before the first fraction.
+        return [at for at in whole if at in ends or not fractions[0] < at < fractions[-1]]
+    # Among whole numbers, such as pixels, a label is too small to matter, but an id is not.
+    sizes = {at: max(map(abs, columns[at].numbers), default=0) for at in whole}
+    inner = max((size for at, size in sizes.items() if at not in ends), default=0)
+    is_large = {at: not fractions and size > 8 * inner > 0 for at, size in sizes.items()}
+    return [at for at in ends if columns[at].counts_up or is_large.get(at)]
 
 
 def _refuse_doubtful(
@@ -198,7 +245,7 @@ def _refuse_doubtful(
 ) -> None:
     if not doubtful:
         return
-    others = [at for at in numeric if at not in doubtful]
+    others = sorted({*numeric} - {*doubtful})
     without = f"{_flag(columns, others)} to leave it out, or " if others else ""
     raise source.error(
         f"it has only whole numbers in {_listed([columns[at] for at in doubtful])}, which may be "

@@ -10,13 +10,13 @@ from stream_cluster.base.errors import InputError
 from stream_cluster.connectors.decoding.paths import fold
 from stream_cluster.connectors.decoding.records import ID_NAMES, VECTOR_NAMES
 from stream_cluster.connectors.decoding.vectors import looks_like_vector
-from stream_cluster.connectors.files.columns import Column
+from stream_cluster.connectors.files.columns import Column, describe_text
 from stream_cluster.connectors.files.source import Source
 
 _DELIMITERS = "\t;|, "  # Commas and spaces come last, as they also occur inside numbers.
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _PACKED_VECTOR = re.compile(
-    r"(\w+\()?\[[^\[\]]*\d[^\[\]]*\]([^\n()]*\))?|\{[-+\d.,eE]+\}|"
+    r"(\b\w+\()?\[(?=[^\[\]]*?\d)[^\[\]]*+\]([^\n()\[]*\))?|\{[-+\d.,eE]+\}|"
     r"\(-?\d+\.\d[-+\d.eE]*(, ?[-+\d.eE]+)+\)|[A-Za-z0-9+/]{40,}=*"
 )
 _STRETCH_OF_NUMBERS = re.compile(r"[-+\d.,;|\t eE\u2212]+")
@@ -83,11 +83,12 @@ def find_header(source: Source, sample: list[Line]) -> int | None:
     if best is not None and scores[best] > 0:
         return best
     if above := [line for line in head[:first_data] if not line.text.startswith("#")]:
+        if above[-1].fault:
+            raise source.error(above[-1].fault, above[-1].number)
         raise source.error(
-            above[-1].fault
-            or f"line {above[-1].number} has {len(above[-1].cells)} field(s), but the rows "
+            f"line {above[-1].number} has {len(above[-1].cells)} field(s), but the rows "
             f"below it have {width}, so it cannot be their header. Check --delimiter and that "
-            "each vector is in quotes, or pass --header-line"
+            "each vector is in quotes. If the line is a title, remove it"
         )
     return None
 
@@ -151,10 +152,8 @@ def describe_columns(names: list[str], rows: list[list[str]]) -> list[Column]:
             not any(map(looks_like_vector, head[:3]))
         ):
             columns.append(Column(name, "number", _numbers(cells)))
-        elif sum(map(_is_vector, head)) * 2 >= len(head) > 0:
-            columns.append(Column(name, "vector"))
         else:
-            columns.append(Column(name, "other"))
+            columns.append(describe_text(name, head, _is_vector))
     return columns
 
 
@@ -186,7 +185,8 @@ def find_decimal_mark(source: Source, cells: list[tuple[int, str]]) -> str:
     if with_point or any("." in cell for _, cell in with_comma):
         return "."
     line, cell = with_comma[0]
-    raise InputError(
-        f"{source.name}, line {line}: the comma in {cell!r} could mark decimals or thousands. "
-        "Pass --decimal , if it marks decimals; otherwise save the numbers without it."
+    raise source.error(
+        f"the comma in {cell!r} could mark decimals or thousands. Pass --decimal , if it marks "
+        "decimals; otherwise save the numbers without it",
+        line,
     )

@@ -2,12 +2,13 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
-from itertools import chain, pairwise
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice, pairwise
+from typing import TypeVar
 
 import numpy as np
 
-from stream_cluster.base.errors import InputError
+from stream_cluster.base.limits import MAX_DIMENSION
 from stream_cluster.base.types import Array
 from stream_cluster.connectors.decoding import Item, RecordDecoder
 from stream_cluster.connectors.decoding.items import BadValueError, excerpt, fault
@@ -17,7 +18,11 @@ from stream_cluster.connectors.files import csv_layout
 from stream_cluster.connectors.files.columns import Column, plan_table
 from stream_cluster.connectors.files.csv_layout import Line
 from stream_cluster.connectors.files.source import Row, Source
+from stream_cluster.connectors.files.word2vec_reader import is_word2vec, read_word2vec
 
+T = TypeVar("T")
+
+_MAX_COLUMNS = MAX_DIMENSION + 1_000
 _SAMPLE_ROWS = 1_000
 _SAMPLE_CHARACTERS = 2 << 20
 _SNIFFED_CHARACTERS = 200_000
@@ -26,11 +31,14 @@ _SPREADSHEET_DAYS = (25_569, 73_051)  # The years 1970 to 2099.
 
 
 def read_csv(source: Source) -> Iterator[Row]:
-    text = source.lines(source.open_text())
-    head = _take_text(text)
+    text = source.table_lines()
+    head = _take(text, len, _SNIFFED_CHARACTERS, fewest=2)
+    if source.options.header_line is None and is_word2vec(head):
+        yield from read_word2vec(source, chain(head, text))
+        return
     delimiter = csv_layout.find_delimiter(source, "".join(head))
     lines = _parse(source, chain(head, text), delimiter)
-    sample = _take_sample(lines)
+    sample = _take(lines, lambda line: len(line.text), _SAMPLE_CHARACTERS, fewest=20)
     if not sample:
         return
 
@@ -42,7 +50,7 @@ def read_csv(source: Source) -> Iterator[Row]:
     else:
         header, sample = sample[header_at], sample[header_at + 1 :]
         if header.fault:
-            raise InputError(f"{source.name}, line {header.number}: {header.fault}.")
+            raise source.error(header.fault, header.number)
         if header_at:
             source.notes.append(f"The header is line {header.number}; what is above is ignored.")
     if not sample:
@@ -56,24 +64,15 @@ def read_csv(source: Source) -> Iterator[Row]:
             yield Row(f"line {line.number}", items, line.text)
 
 
-def _take_text(lines: Iterator[str]) -> list[str]:
-    head, size = [], 0
-    for line in lines:
-        head.append(line)
-        size += len(line)
-        if size > _SNIFFED_CHARACTERS:
+def _take(rows: Iterator[T], size_of: Callable[[T], int], size: int, fewest: int) -> list[T]:
+    """About `size` characters' worth, or up to ten times that to have `fewest` rows."""
+    taken, total = [], 0
+    for row in islice(rows, _SAMPLE_ROWS):
+        taken.append(row)
+        total += size_of(row)
+        if total > (size if len(taken) >= fewest else 10 * size):
             break
-    return head
-
-
-def _take_sample(lines: Iterator[Line]) -> list[Line]:
-    sample, size = [], 0
-    for line in lines:
-        sample.append(line)
-        size += len(line.text)
-        if len(sample) == _SAMPLE_ROWS or (size > _SAMPLE_CHARACTERS and len(sample) > 20):
-            break
-    return sample
+    return taken
 
 
 def _parse(source: Source, lines: Iterable[str], delimiter: str) -> Iterator[Line]:
@@ -85,7 +84,7 @@ def _parse(source: Source, lines: Iterable[str], delimiter: str) -> Iterator[Lin
             consumed.append(line)
             yield line
 
-    csv.field_size_limit(MAX_ROW_BYTES)
+    csv.field_size_limit(MAX_ROW_BYTES // 4)  # The parser holds a character in four bytes.
     reader = csv.reader(remembered(), delimiter=delimiter, skipinitialspace=True, strict=True)
     number = 1
     while True:
@@ -99,6 +98,9 @@ def _parse(source: Source, lines: Iterable[str], delimiter: str) -> Iterator[Lin
                 f"a quote is not closed, or one inside a field is not doubled ({error}, on line "
                 f"{number + len(consumed) - 1})"
             )
+        if len(cells) > _MAX_COLUMNS:
+            problem = f"it has {len(cells):,} fields; the limit for a vector is {MAX_DIMENSION:,}"
+            cells = []
         text = "".join(consumed)
         if problem or any(map(str.strip, cells)):
             yield Line(number, cells, text, source.encoding_fault(text) or problem)
@@ -124,8 +126,7 @@ class _Table:
 
         sound = [line for line in sample if not self._shape_fault(line)]
         if not sound:
-            first = sample[0]
-            raise InputError(f"{source.name}, line {first.number}: {self._shape_fault(first)}.")
+            raise source.error(str(self._shape_fault(sample[0])), sample[0].number)
         columns = csv_layout.describe_columns(self._names, [line.cells for line in sound])
         self._plan = plan_table(source, columns)
         self._decoder = RecordDecoder(self._plan.layout)

@@ -7,16 +7,18 @@ from itertools import chain
 from typing import IO, Any
 
 from stream_cluster.base.errors import InputError
+from stream_cluster.base.limits import MAX_DIMENSION
 from stream_cluster.connectors.decoding import Item, RecordDecoder
 from stream_cluster.connectors.decoding.items import BadValueError, fault
 from stream_cluster.connectors.decoding.limits import MAX_ROW_BYTES
 from stream_cluster.connectors.decoding.parsers import explain_json_error, parse_json
-from stream_cluster.connectors.files.source import Row, Source
+from stream_cluster.connectors.files.source import MAX_LIST_LENGTH, Row, Source
 
 _CHUNK = 1 << 16
 _NOT_BLANK = re.compile(r"\S")
 _LIST_OF_RECORDS = re.compile(r"\s*\[\s*[\[{\]]")
 _LONE_BRACKET = re.compile(r"\s*[\[{]\s*$")
+_LONG_LIST = re.compile(rf'[\["][^\[\]{{}}"]{{{2 * MAX_DIMENSION},}}')
 # What follows each delete in a dump of a change feed's topic.
 _TOMBSTONES = (None, {"schema": None, "payload": None})
 
@@ -32,8 +34,8 @@ def read_json(source: Source) -> Iterator[Row]:
             return
     is_open_ended = source.options.format == "json" and head.rstrip().endswith((",", "[", "{"))
     if is_open_ended or _LIST_OF_RECORDS.match(head) or _LONE_BRACKET.match(head):
-        for place, record in _Document(source, text, head, line).records():
-            yield Row(place, decoder.decode(record))
+        records = _Document(source, text, head, line).records()
+        yield from (Row(place, decoder.decode(record)) for place, record in records)
         return
     lines = source.lines(text)
     if not head.endswith(("\n", "\r")):
@@ -41,11 +43,19 @@ def read_json(source: Source) -> Iterator[Row]:
     yield from _read_lines(source, decoder, chain([head], lines), line)
 
 
+def _check_lists(source: Source, text: str, line: int) -> None:
+    """Parsed, a number takes up to 30 times the room of its text."""
+    if len(text) > MAX_LIST_LENGTH:
+        lists = _LONG_LIST.finditer(text)
+        source.check_list_length(sum(text.count(",", *found.span()) for found in lists), line)
+
+
 def _read_lines(
     source: Source, decoder: RecordDecoder, lines: Iterator[str], first: int
 ) -> Iterator[Row]:
     items: list[Item] = []
     for number, line in enumerate(lines, first):
+        _check_lists(source, line, number)
         if line.isspace():
             continue
         try:
@@ -63,13 +73,14 @@ def _read_lines(
 
 
 class _Document:
-    """Parses one record at a time from a buffer that holds little more than that record."""
+    """Parses one record at a time from a buffer that holds little more than that record.
+
+    Not ijson, which refuses a whole file for one NaN, as Python writes a missing value.
+    """
 
     def __init__(self, source: Source, text: IO[str], head: str, line: int) -> None:
-        self._source = source
-        self._text = text
-        self._buffer = head
-        self._at = 0
+        self._source, self._text = source, text
+        self._buffer, self._at = head, 0
         self._line = line  # Of the character at `_at`.
         self._parser = json.JSONDecoder()
 
@@ -132,6 +143,7 @@ class _Document:
         more = self._text.read(max(wanted - held, _CHUNK)) if held < wanted else ""
         if more:
             self._buffer, self._at = self._buffer[self._at :] + more, 0
+            _check_lists(self._source, self._buffer, self._line)
         return bool(more)
 
     def _move_to(self, position: int) -> None:
@@ -143,4 +155,4 @@ class _Document:
         return self._error(explain_json_error(self._buffer, position, message))
 
     def _error(self, cause: str) -> InputError:
-        return InputError(f"{self._source.name}, line {self._line}: {cause}.")
+        return self._source.error(cause, self._line)

@@ -22,21 +22,24 @@ from stream_cluster.connectors.files.csv_reader import read_csv
 from stream_cluster.connectors.files.json_reader import read_json
 from stream_cluster.connectors.files.numpy_readers import read_npy, read_npz
 from stream_cluster.connectors.files.source import FileOptions, Row, Source
+from stream_cluster.connectors.files.word2vec_reader import read_word2vec
 
 T = TypeVar("T")
 
 
-def _read_parquet(source: Source) -> Iterator[Row]:
-    from stream_cluster.connectors.files.parquet_reader import read_parquet  # Imports pyarrow.
+def _read_table(source: Source) -> Iterator[Row]:
+    from stream_cluster.connectors.files.arrow_reader import read_table  # Imports pyarrow.
 
-    return read_parquet(source)
+    return read_table(source)
 
 
 _READERS: dict[str, Callable[[Source], Iterator[Row]]] = {
     "jsonl": read_json,
     "json": read_json,
     "csv": read_csv,
-    "parquet": _read_parquet,
+    "word2vec": read_word2vec,
+    "parquet": _read_table,
+    "arrow": _read_table,
     "npy": read_npy,
     "npz": read_npz,
     "msgpack": read_msgpack,
@@ -46,7 +49,9 @@ _OTHER_SUFFIXES = {
     "ndjson": "jsonl",
     "tsv": "csv",
     "txt": "csv",
+    "vec": "word2vec",
     "pq": "parquet",
+    "feather": "arrow",
     "mpk": "msgpack",
     "f32": "float32",
 }
@@ -124,14 +129,16 @@ class Rows:
         # The first rows vote, so that one bad first row does not condemn all the good ones.
         head: list[Row] = []
         voters: list[Item] = []
+        faults = 0
         for row in self._rows:
             head.append(row)
             voters += (item for item in row.items if item.action == "upsert")
-            if max(len(head), len(voters)) >= _VOTING_ITEMS:
+            faults += row.items[0].action == "fault"  # Oversize rows must not pile up here.
+            if max(len(head), len(voters)) >= _VOTING_ITEMS or faults > len(voters) + 10:
                 break
         agreement = _Agreement(voters)
-        if self._source.options.format != "csv":  # Its reader has asked about each column.
-            self.notes.extend(_whole_number_ends(voters))
+        if self._source.layout.dimension is None and not self._source.has_named_dimensions:
+            _refuse_whole_ends(self._source, voters)
         unseen = set(self._source.layout.keep)
         position = 0
         for row in chain(head, self._rows):
@@ -166,17 +173,19 @@ class Rows:
                     yield item
 
 
-def _whole_number_ends(items: list[Item]) -> Iterator[str]:
+def _refuse_whole_ends(source: Source, items: list[Item]) -> None:
     """np.c_[ids, X, y] hides ids and labels in the vector, where only their values show them."""
     vectors = [item.vector for item in items if item.vector is not None and len(item.vector) > 2]
     if len(vectors) < _ROWS_TO_JUDGE:
         return
     first, middle, last = np.array([vector[[0, len(vector) // 2, -1]] for vector in vectors]).T
-    for place, numbers in (("first", first), ("last", last)):
-        if (middle % 1).any() and not (numbers % 1).any() and len(set(numbers)) > 1:
-            yield (
-                f"The {place} number of each vector is whole, unlike others. It was used as a "
-                "dimension: if it is an id or a label, save the vectors without it."
+    is_continuous = len(set(middle[middle % 1 > 0])) > len(middle) / 2
+    for place, numbers, rest in (("first", first, "1:"), ("last", last, ":-1")):
+        if is_continuous and not (numbers % 1).any() and len(set(numbers)) > 1:
+            raise source.error(
+                f"the {place} number of each vector is whole, unlike others, so it may be an id or "
+                f"a label. Save the vectors without it, as X[:, {rest}], or pass --dimension "
+                f"{len(vectors[-1])} if it is a dimension"
             )
 
 

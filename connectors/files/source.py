@@ -9,21 +9,20 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from stream_cluster.base.errors import InputError
+from stream_cluster.base.limits import MAX_DIMENSION
 from stream_cluster.connectors.decoding import Item, Layout
 from stream_cluster.connectors.decoding.limits import MAX_ROW_BYTES
 
-_DECOMPRESSORS: dict[str, Callable[..., Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-}
+# A list this long is no vector with a fault, and parsing it could exhaust memory.
+MAX_LIST_LENGTH = 1 << 21
+_DECOMPRESSORS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -45,7 +44,7 @@ class Row(NamedTuple):
 
 
 class Source:
-    """A file, a folder of Parquet files, or standard input for "-"."""
+    """A file, a folder, or standard input for "-"."""
 
     def __init__(
         self, path: str | Path, layout: Layout, options: FileOptions, cleanup: ExitStack
@@ -56,6 +55,7 @@ class Source:
         self.name = "standard input" if self.path is None else str(path)
         self.notes: list[str] = []  # Choices made for the user, who is told of them.
         self.row_count: int | None = None  # Set by readers whose format states it.
+        self.has_named_dimensions = False  # Each was a column, and has been judged as one.
         self._cleanup = cleanup
         self._file: IO[bytes] | None = None
         self._size = 0
@@ -76,8 +76,16 @@ class Source:
             return None
         return self._file.tell() / self._size
 
-    def error(self, cause: str) -> InputError:
-        return InputError(f"{self.name}: {cause}.")
+    def error(self, cause: str, line: int | None = None) -> InputError:
+        return InputError(f"{self.name}{f', line {line}' if line else ''}: {cause}.")
+
+    def check_list_length(self, length: int, line: int) -> None:
+        if length > MAX_LIST_LENGTH:
+            raise self.error(
+                f"it has over {MAX_LIST_LENGTH:,} values in a row. The limit for a vector is "
+                f"{MAX_DIMENSION:,} numbers",
+                line,
+            )
 
     def open(self) -> IO[bytes]:
         if self.path is None:
@@ -124,6 +132,12 @@ class Source:
         while line := text.readline(MAX_ROW_BYTES + 1):
             if len(line) > MAX_ROW_BYTES:
                 raise self.error(f"a line is longer than the limit of {MAX_ROW_BYTES >> 20} MiB")
+            yield line
+
+    def table_lines(self) -> Iterator[str]:
+        for number, line in enumerate(self.lines(self.open_text()), 1):
+            if len(line) > MAX_LIST_LENGTH:
+                self.check_list_length(max(map(line.count, ",;|\t ")), number)
             yield line
 
     def encoding_fault(self, text: str) -> str | None:

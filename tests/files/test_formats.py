@@ -45,6 +45,7 @@ JSON_VARIANTS = {
     "blank lines": "\n \n" + "\n\n".join(LINES) + "\n\n",
     "capitals": "\n".join(json.dumps({k.upper(): v for k, v in r.items()}) for r in RECORDS),
     "one list": json.dumps(RECORDS),
+    "NaN in another field": json.dumps([record | {"score": np.nan} for record in RECORDS]),
     "indented list": json.dumps(RECORDS, indent=2),
     "indented records": "\n".join(json.dumps(record, indent=2) for record in RECORDS),
     "list under a name": json.dumps({"items": RECORDS}, indent=1),
@@ -225,11 +226,17 @@ def write(path, table):
         jsonl(path, ({"id": 1, "embedding": v} for v in table.tolist()))
     elif path.suffix == ".csv":
         pd.DataFrame(table).to_csv(path)
+    elif path.suffix == ".arrow":
+        pd.DataFrame({"id": "a", "embedding": list(table)}).to_feather(
+            path, compression="uncompressed"
+        )
     else:
         pd.DataFrame({"id": 1, "embedding": list(table)}).to_parquet(path)
 
 
-@pytest.mark.parametrize("suffix", ["npy", "npz", "msgpack", "json", "jsonl", "csv", "parquet"])
+@pytest.mark.parametrize(
+    "suffix", ["npy", "npz", "msgpack", "json", "jsonl", "csv", "parquet", "arrow"]
+)
 @pytest.mark.filterwarnings("error")
 def test_a_damaged_file_gives_rows_or_our_own_error(tmp_path, suffix):
     path = tmp_path / f"x.{suffix}"
@@ -274,13 +281,17 @@ def notes(path):
         return " ".join(rows.notes)
 
 
-def test_ids_and_labels_inside_a_matrix_are_pointed_out(tmp_path):
-    np.save(path := tmp_path / "x.npy", np.c_[np.arange(12), X, np.arange(12) % 3])
-    assert "The first number of each vector is whole" in notes(path)
-    assert "The last number of each vector is whole" in notes(path)
+@pytest.mark.parametrize("suffix", ["npy", "jsonl", "parquet"])
+def test_ids_and_labels_inside_a_matrix_stop_the_run(tmp_path, suffix):
+    path = tmp_path / f"x.{suffix}"
+    for place, matrix in (("first", np.c_[np.arange(12), X]), ("last", np.c_[X, [0, 1] * 6])):
+        write(path, matrix)
+        with pytest.raises(InputError, match=f"the {place} number .* --dimension 5 if"):
+            read(path)
+        assert np.array_equal(vectors(path, dimension=5), matrix)
     for plain in (X, np.round(X * 50), np.c_[X, np.zeros(12)]):
-        np.save(path, plain)
-        assert "whole" not in notes(path)
+        write(path, plain)
+        assert np.array_equal(vectors(path), plain)
 
 
 def test_a_list_column_with_an_unusual_name_is_named_when_it_is_chosen(tmp_path):
