@@ -27,8 +27,9 @@ def read_table(source: Source) -> Iterator[Row]:
                 names, plan = [column.name for column in columns], plan_table(source, columns)
                 if "indices" in names and fold(plan.layout.vector_field) == "values":
                     raise source.error(SPARSE)
+                decoder = RecordDecoder(plan.layout)
             if names:
-                yield from _read_part(source, part, names, plan)
+                yield from _read_part(source, part, names, plan, decoder)
     except (pa.ArrowException, OSError, OverflowError, UnicodeError) as error:
         if isinstance(error, OSError) and error.errno is not None:
             raise
@@ -37,8 +38,9 @@ def read_table(source: Source) -> Iterator[Row]:
         raise source.error(f"it is not {kind}, or is damaged or cut off ({detail})") from None
 
 
-def _read_part(source: Source, part: Part, names: list[str], plan: TablePlan) -> Iterator[Row]:
-    decoder = RecordDecoder(plan.layout)
+def _read_part(
+    source: Source, part: Part, names: list[str], plan: TablePlan, decoder: RecordDecoder
+) -> Iterator[Row]:
     fields, dimensions = [names[at] for at in plan.fields], [names[at] for at in plan.dimensions]
     wanted = dict.fromkeys(fields + dimensions)
     stored = set(part.schema.names)

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from itertools import count
 
 import msgpack
-import numpy as np
 
 from stream_cluster.connectors.decoding import RecordDecoder
+from stream_cluster.connectors.decoding.binary import byte_count
 from stream_cluster.connectors.decoding.items import fault
 from stream_cluster.connectors.decoding.limits import MAX_ROW_BYTES
-from stream_cluster.connectors.decoding.vectors import DTYPES
 from stream_cluster.connectors.files.source import MAX_LIST_LENGTH, Row, Source
 
 _CHUNK = 1 << 20
@@ -43,7 +42,7 @@ def read_raw(source: Source) -> Iterator[Row]:
     decoder = RecordDecoder(layout)
     if layout.dimension is None:
         raise source.error("raw vectors do not say how long they are. Pass --dimension")
-    size = layout.dimension * np.dtype(DTYPES[layout.vector_dtype]).itemsize
+    size = byte_count(layout.vector_dtype, layout.dimension)
     stream = source.open()
     for row in count():
         raw = stream.read(size)

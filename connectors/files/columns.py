@@ -16,7 +16,7 @@ from typing import Literal, NamedTuple
 from stream_cluster.base.limits import MAX_DIMENSION
 from stream_cluster.connectors.decoding import Layout
 from stream_cluster.connectors.decoding.paths import FieldPath, first_named, fold
-from stream_cluster.connectors.decoding.records import ID_NAMES, VECTOR_NAMES
+from stream_cluster.connectors.decoding.records import ID_NAMES, NO_MODEL, VECTOR_NAMES
 from stream_cluster.connectors.files.source import Source
 
 _NUMBERED = re.compile(r"(\D*?|.*[_.\[])_?(\d{1,6})\]?")
@@ -36,8 +36,8 @@ _AXIS = re.compile(
 _CONTENT_NAME = re.compile(
     r"(.*_)?(text|title|subject|body|content|description|message|comment|summary|review|sentence)s?"
 )
-# Three words, a stretch of a script without spaces, or more characters than any id or hash has.
-_CONTENT = re.compile(r"([^\W\d]\S* +){2}[^\W\d]|[^\0-\u0dff]{6}|\S{65}")
+# Three words, a script without spaces, JSON, or more characters than any id or hash has.
+_CONTENT = re.compile(r"([^\W\d]\S* +){2}[^\W\d]|[^\0-\u0dff]{6}|^[\[{]|\S{65}")
 # Fewer numbers than this beside a text are more likely facts about it than its embedding.
 _FEWEST_DIMENSIONS = 16
 
@@ -76,7 +76,8 @@ def plan_table(source: Source, columns: list[Column]) -> TablePlan:
     layout = source.layout
     positions = {column.name: at for at, column in reversed(list(enumerate(columns)))}
     flags = [("--id-field", layout.id_field), ("--time-field", layout.time_field)]
-    flags += [("--model-field", layout.model_field), *(("--keep", path) for path in layout.keep)]
+    flags += [("--keep", path) for path in layout.keep]
+    flags += [("--model-field", layout.model_field)] if layout.model_field != NO_MODEL else []
     fields = []
     for flag, path in flags:
         if path is not None:
@@ -84,7 +85,7 @@ def plan_table(source: Source, columns: list[Column]) -> TablePlan:
             if at is None:
                 raise source.error(f"{flag} {path!r} names no column. It has {_listed(columns)}")
             fields.append(at)
-    usual = [() if layout.id_field else ID_NAMES, ("model",) if layout.model else ()]
+    usual = [() if layout.id_field else ID_NAMES, () if layout.model_field else ("model",)]
     fields += [positions[name] for names in usual if (name := first_named(positions, names))]
 
     texts = {
@@ -145,7 +146,7 @@ def _select(
 
 
 def _infer(source: Source, columns: list[Column], free: list[int]) -> list[int]:
-    if any(fold(column.name) == "indices" and column.kind == "vector" for column in columns):
+    if any(column.kind == "vector" and fold(column.name) == "indices" for column in columns):
         raise source.error("its vectors are sparse (indices and values); only dense ones work")
     not_numbers = {column.name: at for at, column in enumerate(columns) if column.kind != "number"}
     if (name := first_named(not_numbers, VECTOR_NAMES)) is not None:

@@ -16,6 +16,7 @@ from stream_cluster.connectors.files.source import Source
 _DELIMITERS = "\t;|, "  # Commas and spaces come last, as they also occur inside numbers.
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _PACKED_VECTOR = re.compile(
+    r'"\{""(?:[^"]|"")*+"|'
     r"(\b\w+\()?\[(?=[^\[\]]*?\d)[^\[\]]*+\]([^\n()\[]*\))?|\{[-+\d.,eE]+\}|"
     r"\(-?\d+\.\d[-+\d.eE]*(, ?[-+\d.eE]+)+\)|[A-Za-z0-9+/]{40,}=*"
 )

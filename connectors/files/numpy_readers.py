@@ -4,18 +4,20 @@ import math
 import shutil
 import zipfile
 from collections.abc import Iterator
+from itertools import chain
 from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
 
+from stream_cluster.base.errors import InputError
 from stream_cluster.base.limits import MAX_DIMENSION
 from stream_cluster.base.types import Array
 from stream_cluster.connectors.decoding import RecordDecoder
 from stream_cluster.connectors.decoding.limits import MAX_ROW_BYTES
 from stream_cluster.connectors.decoding.paths import first_named
-from stream_cluster.connectors.decoding.records import ID_NAMES, VECTOR_NAMES
+from stream_cluster.connectors.decoding.records import ID_NAMES, NO_MODEL, VECTOR_NAMES
 from stream_cluster.connectors.files.source import Row, Source
 
 _BLOCK_BYTES = 1 << 20
@@ -25,9 +27,7 @@ class _StoredArray:
     """The header of one array, and its rows on request."""
 
     def __init__(self, source: Source, stream: IO[bytes], label: str) -> None:
-        self._source = source
-        self._stream = stream
-        self.label = label
+        self._source, self._stream, self._label = source, stream, label
         try:
             major, _ = npy.read_magic(stream)
             read_header = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
@@ -35,61 +35,53 @@ class _StoredArray:
             if min(self.shape, default=0) < 0:
                 raise ValueError
         except (ValueError, SyntaxError, TypeError, TokenError):
-            raise source.error(f"{label} is not in numpy's .npy format, or is damaged") from None
+            raise self._error("is not in numpy's .npy format, or is damaged") from None
 
     @property
-    def is_matrix(self) -> bool:
-        return len(self.shape) == 2 and self.dtype.kind in "fiu"
+    def holds_numbers(self) -> bool:
+        return self.dtype.kind in "fiu" or self.dtype.str[1:] == "V2"  # bfloat16 is saved untyped.
 
-    def as_vectors(self) -> None:
-        """Take (d,) as one vector and (n, 1, d) as n; refuse what is not a table of numbers."""
+    def vectors(self) -> Iterator[Array]:
+        """(d,) is one vector and (n, 1, d) is n. What is not a table of numbers is refused."""
         self._refuse_objects("np.stack(rows).astype('float32')")
-        if self.dtype.kind not in "fiu":
-            raise self._source.error(f"{self.label} holds {self.dtype}, not plain numbers")
+        if not self.holds_numbers:
+            raise self._error(f"holds {self.dtype}, not plain numbers")
         if len(self.shape) == 1:
             self.shape = (1, *self.shape) if self.shape[0] else (0, 1)
         elif len(self.shape) == 3 and self.shape[1] == 1:
             self.shape = (self.shape[0], self.shape[2])
         if len(self.shape) != 2 or not 1 <= self.shape[1] <= MAX_DIMENSION:
-            raise self._source.error(
-                f"{self.label} has shape {self.shape}; expected one vector per row, "
+            raise self._error(
+                f"has shape {self.shape}; expected one vector per row, "
                 f"of 1 to {MAX_DIMENSION:,} numbers"
             )
+        return chain.from_iterable(self._blocks())
 
-    def as_column(self, rows: int) -> None:
+    def values(self, rows: int) -> Iterator[Any]:
         self._refuse_objects("np.array(values, dtype=str)")
         if rows == 1 and not self.shape:
             self.shape = (1,)
         if self.shape[:1] != (rows,):
-            raise self._source.error(
-                f"{self.label} has shape {self.shape}, but there are {rows:,} vectors"
-            )
+            raise self._error(f"has shape {self.shape}, but there are {rows:,} vectors")
+        for block in self._blocks():
+            if block.dtype.kind == "S":
+                block = np.strings.decode(block, errors="surrogateescape")
+            yield from (block.astype("M8[us]") if block.dtype.kind == "M" else block).tolist()
+
+    def _error(self, cause: str) -> InputError:
+        return self._source.error(f"{self._label} {cause}")
 
     def _refuse_objects(self, remedy: str) -> None:
         if self.dtype.hasobject:
-            raise self._source.error(
-                f"{self.label} holds pickled Python objects, which could run code when read. "
-                f"Save it as {remedy}"
+            raise self._error(
+                f"holds pickled Python objects, which could run code when read. Save it as {remedy}"
             )
-
-    def vectors(self) -> Iterator[Array]:
-        for block in self._blocks():
-            yield from block
-
-    def values(self) -> Iterator[Any]:
-        for block in self._blocks():
-            if block.dtype.kind == "M":
-                yield from block.astype("datetime64[us]").tolist()
-            elif block.dtype.kind == "S":
-                yield from np.strings.decode(block, errors="surrogateescape").tolist()
-            else:
-                yield from block.tolist()
 
     def _blocks(self) -> Iterator[Array]:
         rows, *rest = self.shape
         row_bytes = self.dtype.itemsize * math.prod(rest)
         if not 0 < row_bytes <= MAX_ROW_BYTES:
-            raise self._source.error(f"{self.label} has rows of {row_bytes:,} bytes")
+            raise self._error(f"has rows of {row_bytes:,} bytes")
         step = max(1, _BLOCK_BYTES // row_bytes)
         by_column = self._map_columns(rows * row_bytes) if self._is_fortran and rows else None
         for start in range(0, rows, step):
@@ -111,10 +103,7 @@ class _StoredArray:
 
     def _check_complete(self, found: int, expected: int) -> None:
         if found < expected:
-            raise self._source.error(
-                f"{self.label} is cut off: its shape is {self.shape}, but its data ends after "
-                f"{found:,} bytes"
-            )
+            raise self._error(f"of shape {self.shape} is cut off after {found:,} bytes")
 
 
 def read_npy(source: Source) -> Iterator[Row]:
@@ -146,33 +135,35 @@ def read_npz(source: Source) -> Iterator[Row]:
             raise source.error("it holds a sparse matrix; only dense vectors can be clustered")
         vector_name = layout.vector_field or first_named(members, ("X", *VECTOR_NAMES))
         if vector_name is None:
-            matrices = [name for name in members if len(members) == 1 or array(name).is_matrix]
+            tables = {name: array(name) for name in members}
+            matrices = [n for n, a in tables.items() if len(a.shape) == 2 and a.holds_numbers]
+            matrices = matrices or list(members)
             if len(matrices) != 1:
                 raise source.error(
                     f"it has no array X. Pass --vector-field with one of: {', '.join(members)}"
                 )
             vector_name = matrices[0]
 
-        model_name = layout.model_field or (layout.model and first_named(members, ["model"]))
+        model_name = None if layout.model_field == NO_MODEL else layout.model_field
         names = filter(None, [layout.id_field, layout.time_field, model_name, *layout.keep])
         columns = {name: array(name) for name in names}
         if layout.id_field is None and (found := first_named(members, (*ID_NAMES, "ids"))):
             columns["id"] = array(found)
         vectors = array(vector_name)
-        if found := first_named(members, layout.text_names):
-            text = array(found)
-            if text.dtype.kind in "US" and text.shape == vectors.shape[:1]:
-                columns.setdefault(found, text)
+        for usual in (layout.text_names, () if layout.model_field else ("model",)):
+            if found := first_named(members, usual):
+                text = array(found)
+                fits = text.dtype.kind in "US" and text.shape == vectors.shape[:1]
+                if fits or (layout.model and usual == ("model",)):
+                    columns.setdefault(found, text)
         yield from _rows(source, vectors, columns)
 
 
 def _rows(source: Source, array: _StoredArray, columns: dict[str, _StoredArray]) -> Iterator[Row]:
     decoder = RecordDecoder(source.layout)
-    array.as_vectors()
+    vectors = array.vectors()
     source.row_count = array.shape[0]
-    for column in columns.values():
-        column.as_column(source.row_count)
-    values = {name: column.values() for name, column in columns.items()}
-    for row, vector in enumerate(array.vectors()):
+    values = {name: column.values(source.row_count) for name, column in columns.items()}
+    for row, vector in enumerate(vectors):
         fields = {name: next(column) for name, column in values.items()}
         yield Row(f"row {row}", [decoder.decode_row(vector, fields)])

@@ -66,7 +66,7 @@ def open_rows(path: str | Path, layout: Layout, options: FileOptions) -> Iterato
         source = Source(path, layout, options, cleanup)
         format = _format_of(source)
         source.options = replace(options, format=format)
-        named = (layout.vector_field, layout.id_field, layout.time_field, layout.model_field)
+        named = (layout.vector_field, layout.id_field, layout.time_field)
         if format in ("npy", "float32") and (any(named) or layout.keep):
             raise source.error(
                 "it holds only vectors, so --keep and the --*-field flags have nothing to name. "
@@ -218,7 +218,8 @@ class _Agreement:
         if item.model is not None and item.model != self._model:
             return (
                 f"it was embedded by the model {item.model!r}, but the other rows by "
-                f"{self._model!r}"
+                f"{self._model!r}. If that field is not the embedding model, pass "
+                "--model-field none"
             )
         if item.vector is not None:
             self._length = self._length or len(item.vector)

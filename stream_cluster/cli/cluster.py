@@ -3,7 +3,7 @@
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -11,11 +11,6 @@ from stream_cluster.base.errors import InputError
 from stream_cluster.cli.flags import with_groups
 from stream_cluster.cli.options import FileJob
 from stream_cluster.state.whole_file import whole_file
-
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from stream_cluster import Engine
 
 
 def _result(*flags: str, help: str) -> Any:
@@ -28,7 +23,8 @@ def cluster(
         Path,
         typer.Argument(
             metavar="FILE",
-            help="Embeddings as .npy, .npz, JSON Lines, JSON, CSV or Parquet; - is standard input.",
+            help="Embeddings as .npy, .npz, JSON Lines, JSON, CSV, Parquet, Arrow or word2vec text; a "
+            "folder of Parquet, Delta Lake or Hugging Face data; or - for standard input.",
             allow_dash=True,
         ),
     ],
@@ -60,7 +56,6 @@ def cluster(
 
     Example: stream-cluster cluster tickets.jsonl --keep text -o clusters.csv
     """
-    flags = job.values() | {"text_field": text_field, "report": report}
     started = time.perf_counter()
     if output is None and report is None and save is None:
         output = Path("-")
@@ -70,7 +65,7 @@ def cluster(
     if save is not None and save.is_file():
         raise InputError(f"{save} is a file, and a checkpoint is a folder. Choose another --save.")
 
-    from stream_cluster.cli.file_run import FileRun
+    from stream_cluster.cli.file_run import FileRun, say
     from stream_cluster.connectors.files.output import labels_format, write_labels
 
     output_format = labels_format(output) if output else ""
@@ -83,7 +78,9 @@ def cluster(
         with ExitStack() as results:
             labels_file = results.enter_context(whole_file(output)) if output else None
             rejects_file = results.enter_context(whole_file(rejected)) if rejected else None
-            run = cleanup.enter_context(closing(FileRun(flags, rejects_file)))
+            run = cleanup.enter_context(
+                closing(FileRun(job, text_field, bool(report), rejects_file))
+            )
             cleanup.callback(run.engine.close)
             run.read(source)
             if labels_file is not None:
@@ -101,21 +98,7 @@ def cluster(
     written = [str(path) for path in (has_file and output, rejected, report, save) if path]
     if written:
         summary.append(f"Wrote {', '.join(written)}.")
-    _say(summary, to_stderr=(output is not None and not has_file) or str(report) == "-")
-
-
-def cluster_file(source: str | Path, flags: "Mapping[str, Any]") -> "Engine":
-    """An engine that has taken in a data file. `flags` are any of `cluster`'s parameters."""
-    from stream_cluster.cli.file_run import FileRun
-
-    with closing(FileRun(flags)) as run:
-        try:
-            run.read(source)
-        except BaseException:
-            run.engine.close()
-            raise
-        _say(run.remarks(), to_stderr=True)
-        return run.engine
+    say(summary, to_stderr=(output is not None and not has_file) or str(report) == "-")
 
 
 def _check_distinct(paths: dict[str, Path | None]) -> None:
@@ -126,10 +109,3 @@ def _check_distinct(paths: dict[str, Path | None]) -> None:
         first = seen.setdefault(path.resolve(), name)
         if first != name:
             raise InputError(f"{name} would overwrite {first}: both are {path}. Choose another.")
-
-
-def _say(lines: list[str], *, to_stderr: bool) -> None:
-    for line in lines:
-        # The lines quote the user's data, which must not steer the terminal.
-        shown = "".join(letter if letter.isprintable() else " " for letter in line)
-        typer.echo(shown, err=to_stderr)

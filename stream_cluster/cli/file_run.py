@@ -1,16 +1,18 @@
 """One pass of an engine over a data file, with a progress bar and a summary."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import IO, Any
 
+import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from stream_cluster import Engine
 from stream_cluster.base.errors import InputError
 from stream_cluster.base.types import NOISE, ItemId
-from stream_cluster.cli import options
+from stream_cluster.cli.options import FileJob
 from stream_cluster.connectors.files import Rows, open_rows
 from stream_cluster.connectors.files.batches import FileBatches
 from stream_cluster.connectors.files.labels import RowLabels
@@ -26,15 +28,19 @@ _EXAMPLE_WIDTH = 70
 
 
 class FileRun:
-    def __init__(self, flags: Mapping[str, Any], rejects_file: IO[bytes] | None = None) -> None:
-        self._text_field: str | None = flags.get("text_field")
-        keep = [*(flags.get("keep") or ()), *filter(None, [self._text_field])]
-        self._flags = {"window": 0, "metric": "cosine", "method": "auto", **flags, "keep": keep}
-        if flags.get("report") is not None and self._text_field is None:
-            self._flags["text_names"] = USUAL_FIELDS
-        if flags.get("max_age") is not None and flags.get("time_field") is None:
+    def __init__(
+        self,
+        job: FileJob,
+        text_field: str | None,
+        for_report: bool,
+        rejects_file: IO[bytes] | None = None,
+    ) -> None:
+        if job.clustering.max_age is not None and job.records.time_field is None:
             raise InputError("--max-age needs --time-field, the path of each row's time.")
-        self.engine = Engine(**options.engine_settings(self._flags))
+        self._job, self._text_field = job, text_field
+        usual = USUAL_FIELDS if for_report and text_field is None else ()
+        self._layout = job.records.layout(text_field or "", text_names=usual)
+        self.engine = Engine(**job.clustering.engine_settings())
         self.labels = RowLabels()
         self.rejects = Rejects(rejects_file)
         self._recorder: Recorder | None = None
@@ -46,10 +52,12 @@ class FileRun:
         self.labels.close()
 
     def read(self, source: str | Path) -> None:
-        flags = self._flags
-        set_aside = self.rejects.add if flags.get("skip_bad") else None
-        with open_rows(source, options.message_layout(flags), options.file_options(flags)) as rows:
-            batches = FileBatches(rows, self._batch_size(), flags["metric"], self._held, set_aside)
+        job, clustering = self._job, self._job.clustering
+        set_aside = self.rejects.add if job.reading.skip_bad else None
+        with open_rows(source, self._layout, job.reading.file_options()) as rows:
+            batches = FileBatches(
+                rows, self._batch_size(), clustering.metric, self._held, set_aside
+            )
             with _progress_bar() as bar:
                 process(self.engine, self._watched(batches, rows, bar), self.labels)
         self._notes, self._dimension = rows.notes, batches.dimension
@@ -60,14 +68,14 @@ class FileRun:
         if not self.labels.rows:
             raise InputError(f"{rows.name} has no rows with embeddings.")
         # These draw their clusters only now and then, and the last rows should count too.
-        if flags["method"] != "auto" or flags.get("n_clusters") is not None:
-            self.labels.apply(self.engine.refresh(n_clusters=flags.get("n_clusters")))
+        if clustering.method != "auto" or clustering.n_clusters is not None:
+            self.labels.apply(self.engine.refresh(n_clusters=clustering.n_clusters))
 
     def _batch_size(self) -> int:
         """Well under the window, or most rows would leave in the batch that brought them."""
-        window = self._flags["window"]
+        window = self._job.clustering.window
         fitting = min(_BATCH_SIZE, max(10, window // 4)) if window else _BATCH_SIZE
-        return int(self._flags.get("batch_size") or fitting)
+        return self._job.batch_size or fitting
 
     def _held(self, id: ItemId) -> tuple[Any, Any, Any] | None:
         if not self.labels.rows:
@@ -130,6 +138,24 @@ class FileRun:
                 typical.items(), item_texts(kept, None), strict=True
             )
         }
+
+
+def cluster_for_report(source: Path, job: FileJob, text_field: str | None) -> Engine:
+    with closing(FileRun(job, text_field, for_report=True)) as run:
+        try:
+            run.read(source)
+        except BaseException:
+            run.engine.close()
+            raise
+        say(run.remarks(), to_stderr=True)
+        return run.engine
+
+
+def say(lines: list[str], *, to_stderr: bool) -> None:
+    for line in lines:
+        # The lines quote the user's data, which must not steer the terminal.
+        shown = "".join(letter if letter.isprintable() else " " for letter in line)
+        typer.echo(shown, err=to_stderr)
 
 
 def _shortened(text: str) -> str:

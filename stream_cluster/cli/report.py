@@ -1,7 +1,7 @@
 """`stream-cluster report`: one HTML page about a checkpoint, an export or a data file."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -44,7 +44,6 @@ def report(
 
     The flags for reading and clustering apply only when SOURCE is a data file.
     """
-    flags = job.values() | {"text_field": text_field, "output": output}
     if output.resolve() == source.resolve():
         raise InputError(f"The report would replace its source, {source}. Choose another --output.")
     if output.is_dir():
@@ -53,7 +52,8 @@ def report(
     from stream_cluster.report.page import write_page
     from stream_cluster.report.printing import counted
 
-    contents = _saved(source, job, context) if _is_saved(source) else _clustered(source, flags)
+    is_saved = _is_saved(source)
+    contents = _saved(source, job, context) if is_saved else _clustered(source, job, text_field)
     name = None if str(source) == "-" else f"Clusters in {source.resolve().name}"
     write_page(contents, output, text_field=text_field, title=title or name)
     items, clusters = counted(len(contents.ids), "item"), counted(len(contents.clusters), "cluster")
@@ -61,13 +61,12 @@ def report(
 
 
 def _is_saved(source: Path) -> bool:
-    """A folder is ours unless it is a Parquet data set."""
+    """A folder is ours unless it holds data files."""
     from stream_cluster.state.export import find_export
     from stream_cluster.state.folder import checkpoints_in
 
-    return source.is_dir() and bool(
-        find_export(source) or checkpoints_in(source) or not any(source.rglob("*.parquet"))
-    )
+    data = (path.suffix in (".parquet", ".pq", ".arrow", ".feather") for path in source.rglob("*"))
+    return source.is_dir() and bool(find_export(source) or checkpoints_in(source) or not any(data))
 
 
 def _saved(source: Path, job: FileJob, context: typer.Context) -> "Contents":
@@ -88,9 +87,9 @@ def _saved(source: Path, job: FileJob, context: typer.Context) -> "Contents":
     return from_snapshot(open_saved(source).snapshot)
 
 
-def _clustered(source: Path, flags: dict[str, Any]) -> "Contents":
-    from stream_cluster.cli.cluster import cluster_file
+def _clustered(source: Path, job: FileJob, text_field: str | None) -> "Contents":
+    from stream_cluster.cli.file_run import cluster_for_report
     from stream_cluster.report.contents import from_snapshot
 
-    with cluster_file(source, flags | {"report": flags["output"]}) as engine:
+    with cluster_for_report(source, job, text_field) as engine:
         return from_snapshot(engine.snapshot())

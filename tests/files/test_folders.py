@@ -80,7 +80,7 @@ def test_rows_that_a_deletion_vector_marks_are_not_read(tmp_path, delta):
 
 
 def test_a_delta_table_that_cannot_be_read_rightly_is_refused(tmp_path, delta):
-    delta.write_deltalake(tmp_path, TABLE)
+    delta.write_deltalake(tmp_path, TABLE.drop_columns("created"))
     amend_log(tmp_path, ["somethingNew"], {})
     with pytest.raises(InputError, match=r"Delta .*somethingNew"):
         read(tmp_path)

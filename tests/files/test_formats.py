@@ -92,7 +92,8 @@ def test_rows_that_differ_from_the_rest_are_the_bad_ones_even_if_first(tmp_path)
     assert found == {
         "line 1": "its vector has 3 numbers, but the other rows have 2",
         "line 2": "its id 7 is an integer, but each other row's is text",
-        "line 3": "it was embedded by the model 'large', but the other rows by 'small'",
+        "line 3": "it was embedded by the model 'large', but the other rows by 'small'. If "
+        "that field is not the embedding model, pass --model-field none",
         "line 4": "it has no id, but the other rows do",
     }
 
@@ -256,7 +257,7 @@ def test_a_damaged_file_gives_rows_or_our_own_error(tmp_path, suffix):
 
 @pytest.mark.parametrize("suffix", ["npy", "npz", "msgpack"])
 def test_a_large_file_is_never_held_whole(tmp_path, suffix):
-    table = np.ones((8_000, 1_024), np.float32)
+    table = np.full((8_000, 1_024), 0.5, np.float32)
     write(tmp_path / f"x.{suffix}", table)
     tracemalloc.start()
     try:
@@ -273,6 +274,41 @@ def test_a_text_file_gives_its_first_rows_before_it_is_all_read(tmp_path, suffix
     with opened(tmp_path / f"x.{suffix}") as rows:
         next(rows.good_items())
         assert rows.fraction < 0.4
+
+
+@pytest.mark.parametrize("suffix", ["npy", "npz", "csv", "parquet", "arrow", "jsonl"])
+def test_packed_bits_are_refused_until_declared(tmp_path, suffix):
+    bits = np.random.default_rng(0).integers(2, size=(12, 384))
+    write(path := tmp_path / f"x.{suffix}", np.packbits(bits, axis=1))
+    with pytest.raises(InputError, match="--vector-dtype bits"):
+        read(path)
+    assert np.array_equal(vectors(path, vector_dtype="bits") > 0, bits)
+
+
+def test_raw_bits_and_bfloat16(tmp_path):
+    bits = np.random.default_rng(0).integers(2, size=(12, 64))
+    np.packbits(bits, axis=1).tofile(raw := tmp_path / "x.f32")
+    assert np.array_equal(vectors(raw, vector_dtype="bits", dimension=64) > 0, bits)
+    halves = (X.view(np.uint32) >> 16).astype(np.uint16)
+    halves.tofile(raw)
+    assert np.allclose(vectors(raw, vector_dtype="bfloat16", dimension=4), X, rtol=0.01)
+    for stored in (halves, halves.view("V2")):
+        np.save(path := tmp_path / "x.npy", stored)
+        assert np.allclose(vectors(path, vector_dtype="bfloat16"), X, rtol=0.01)
+    with pytest.raises(InputError, match="--vector-dtype bfloat16"):
+        read(path)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "npz"])
+def test_two_models_in_one_table(tmp_path, suffix):
+    path, models = tmp_path / f"x.{suffix}", ["one"] * 11 + ["two"]
+    if suffix == "npz":
+        np.savez(path, X=X, model=models)
+    else:
+        getattr(WIDE.assign(model=models), f"to_{suffix}")(path)
+    with pytest.raises(InputError, match=r"model 'two'.*--model-field none"):
+        read(path)
+    assert np.array_equal(vectors(path, model_field="none"), X)
 
 
 def notes(path):

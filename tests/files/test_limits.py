@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from stream_cluster.base.errors import InputError
-from stream_cluster.connectors.files import arrow_parts
+from stream_cluster.connectors.files import arrow_parts, json_reader, source
 from tests.files.reading import read, vectors
 
 
@@ -35,8 +35,10 @@ def test_a_csv_line_at_the_limit_is_read(tmp_path):
         ("x.json.gz", '[{"embedding": [\n', "0.5,\n", "1]}]"),
     ],
 )
-def test_a_small_gzip_of_many_numbers(tmp_path, name, start, number, end):
-    text = (start + number * 6_000_000 + end).encode()
+def test_a_small_gzip_of_many_numbers(tmp_path, monkeypatch, name, start, number, end):
+    for module in (source, json_reader):
+        monkeypatch.setattr(module, "MAX_LIST_LENGTH", 70_000)
+    text = (start + number * 2_000_000 + end).encode()
     (tmp_path / name).write_bytes(gzip.compress(text, 1))
     tracemalloc.start()
     try:
