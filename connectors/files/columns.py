@@ -15,8 +15,9 @@ from typing import Literal, NamedTuple
 
 from stream_cluster.base.limits import MAX_DIMENSION
 from stream_cluster.connectors.decoding import Layout
+from stream_cluster.connectors.decoding.ids import ID_NAMES
 from stream_cluster.connectors.decoding.paths import FieldPath, first_named, fold
-from stream_cluster.connectors.decoding.records import ID_NAMES, NO_MODEL, VECTOR_NAMES
+from stream_cluster.connectors.decoding.records import NO_MODEL, VECTOR_NAMES
 from stream_cluster.connectors.files.source import Source
 
 _NUMBERED = re.compile(r"(\D*?|.*[_.\[])_?(\d{1,6})\]?")

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from stream_cluster.base.errors import InputError
+from stream_cluster.connectors.decoding.ids import ID_NAMES
 from stream_cluster.connectors.decoding.paths import fold
-from stream_cluster.connectors.decoding.records import ID_NAMES, VECTOR_NAMES
+from stream_cluster.connectors.decoding.records import VECTOR_NAMES
 from stream_cluster.connectors.decoding.vectors import looks_like_vector
 from stream_cluster.connectors.files.columns import Column, describe_text
 from stream_cluster.connectors.files.source import Source

@@ -15,9 +15,10 @@ from stream_cluster.base.errors import InputError
 from stream_cluster.base.limits import MAX_DIMENSION
 from stream_cluster.base.types import Array
 from stream_cluster.connectors.decoding import RecordDecoder
+from stream_cluster.connectors.decoding.ids import ID_NAMES
 from stream_cluster.connectors.decoding.limits import MAX_ROW_BYTES
 from stream_cluster.connectors.decoding.paths import first_named
-from stream_cluster.connectors.decoding.records import ID_NAMES, NO_MODEL, VECTOR_NAMES
+from stream_cluster.connectors.decoding.records import NO_MODEL, VECTOR_NAMES
 from stream_cluster.connectors.files.source import Row, Source
 
 _BLOCK_BYTES = 1 << 20

@@ -23,8 +23,8 @@ def cluster(
         Path,
         typer.Argument(
             metavar="FILE",
-            help="Embeddings as .npy, .npz, JSON Lines, JSON, CSV, Parquet, Arrow or word2vec text; a "
-            "folder of Parquet, Delta Lake or Hugging Face data; or - for standard input.",
+            help="Embeddings as .npy, .npz, JSON (Lines), CSV, Parquet, Arrow or word2vec text; "
+            "a folder of Parquet, Delta Lake or Hugging Face data; or - for standard input.",
             allow_dash=True,
         ),
     ],

@@ -18,7 +18,6 @@ from stream_cluster.connectors.files.batches import FileBatches
 from stream_cluster.connectors.files.labels import RowLabels
 from stream_cluster.connectors.files.output import Rejects
 from stream_cluster.connectors.loop import Batch, process
-from stream_cluster.engine.recording import Recorder
 from stream_cluster.report.printing import counted
 from stream_cluster.report.text import USUAL_FIELDS, item_texts
 
@@ -43,7 +42,6 @@ class FileRun:
         self.engine = Engine(**job.clustering.engine_settings())
         self.labels = RowLabels()
         self.rejects = Rejects(rejects_file)
-        self._recorder: Recorder | None = None
         self._notes: list[str] = []
         self._dimension: int | None = None
 
@@ -56,7 +54,7 @@ class FileRun:
         set_aside = self.rejects.add if job.reading.skip_bad else None
         with open_rows(source, self._layout, job.reading.file_options()) as rows:
             batches = FileBatches(
-                rows, self._batch_size(), clustering.metric, self._held, set_aside
+                rows, job.batch_size or _BATCH_SIZE, clustering.metric, self._held, set_aside
             )
             with _progress_bar() as bar:
                 process(self.engine, self._watched(batches, rows, bar), self.labels)
@@ -71,24 +69,13 @@ class FileRun:
         if clustering.method != "auto" or clustering.n_clusters is not None:
             self.labels.apply(self.engine.refresh(n_clusters=clustering.n_clusters))
 
-    def _batch_size(self) -> int:
-        """Well under the window, or most rows would leave in the batch that brought them."""
-        window = self._job.clustering.window
-        fitting = min(_BATCH_SIZE, max(10, window // 4)) if window else _BATCH_SIZE
-        return self._job.batch_size or fitting
-
     def _held(self, id: ItemId) -> tuple[Any, Any, Any] | None:
-        if not self.labels.rows:
-            return None
-        self._recorder = self._recorder or Recorder(self.engine)
-        return self._recorder.stored([id]).get(id)
+        return self.engine.internal.stored([id]).get(id) if self.labels.rows else None
 
     def _watched(self, batches: FileBatches, rows: Rows, bar: Progress) -> Iterator[Batch]:
         task = bar.add_task("", total=None, rows=0)
         for batch in batches:
             yield batch
-            if self._recorder is not None:
-                self._recorder.drain()  # It is here only to look items up.
             done = rows.fraction
             bar.update(
                 task, total=None if done is None else 1, completed=done, rows=self.labels.rows

@@ -70,7 +70,7 @@ def _is_saved(source: Path) -> bool:
 
 
 def _saved(source: Path, job: FileJob, context: typer.Context) -> "Contents":
-    from stream_cluster.report.contents import from_export, from_snapshot
+    from stream_cluster.report.contents import from_export
     from stream_cluster.state.export import find_export
 
     for name in job.values():
@@ -84,12 +84,11 @@ def _saved(source: Path, job: FileJob, context: typer.Context) -> "Contents":
 
     from stream_cluster.cli.saved import open_saved
 
-    return from_snapshot(open_saved(source).snapshot)
+    return open_saved(source).snapshot.contents()
 
 
 def _clustered(source: Path, job: FileJob, text_field: str | None) -> "Contents":
     from stream_cluster.cli.file_run import cluster_for_report
-    from stream_cluster.report.contents import from_snapshot
 
     with cluster_for_report(source, job, text_field) as engine:
-        return from_snapshot(engine.snapshot())
+        return engine.snapshot().contents()

@@ -142,6 +142,25 @@ def test_max_age_follows_the_time_field(run):
         assert engine.snapshot().ids.tolist() == [record["id"] for record in RECORDS[30:]]
 
 
+@pytest.mark.parametrize("stray", [0, 3_000, 5_999])
+def test_one_row_dated_far_ahead_does_not_empty_the_window(run, stray):
+    stream = np.stack([blob(seed, 2_000) for seed in range(3)], axis=1).reshape(6_000, -1)
+    times = np.datetime64("2026-01-05T10:00:00") + np.arange(6_000)
+    times[stray] += np.timedelta64(36 * 365, "D")
+    np.savez("x.npz", X=stream, at=times)
+    assert run("x.npz -o out.csv --time-field at --max-age 1000 --save state --n-jobs 1")[0] == 0
+    clusters = [cluster for _, cluster in labels()]
+    assert_are_the_topics(np.delete(clusters, stray), np.delete(np.arange(6_000) % 3, stray))
+    with Engine.load("state") as engine:
+        assert {*range(5_000, 5_999)} <= set(engine.snapshot().ids.tolist())
+
+
+def test_rows_that_leave_a_small_window_within_their_batch_keep_their_labels(run):
+    np.save("x.npy", np.stack([blob(seed, 400) for seed in range(3)], axis=1).reshape(1_200, -1))
+    assert run("x.npy -o out.csv --window 90")[0] == 0
+    assert_are_the_topics([cluster for _, cluster in labels()], np.arange(1_200) % 3)
+
+
 @pytest.mark.parametrize("method", ["finch", "fcbg"])
 def test_a_batch_method_draws_the_final_clusters(run, method):
     save(RECORDS)
