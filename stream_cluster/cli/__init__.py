@@ -1,4 +1,4 @@
-"""The `stream-cluster` command. Each subcommand is a module beside this one.
+"""The `stream-cluster` command. Each subcommand is a module of its name beside this one.
 
 Those modules import the engine inside their functions, so that `--help` and a mistyped flag
 answer at once.

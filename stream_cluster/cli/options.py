@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 class Clustering(Group, section="Clustering"):
     metric: Literal["cosine", "euclidean"] = flag("cosine", "How distance is measured.")
     window: int = flag(0, "Keep the newest N items; 0 keeps all.", "N", min=0)
-    max_age: float | None = flag(None, "Forget items this much older than the newest.", "SECONDS")
+    max_age: float | None = flag(None, "Forget items this far behind the stream's time.", "SECONDS")
     method: Literal["auto", "finch", "fcbg", "rosc"] = flag("auto", "Who draws the clusters.")
     refresh_every: int | None = flag(None, "Items between batch refreshes.", "N", min=1)
     n_clusters: int | None = flag(None, "Ask for this many clusters. Never required.", "K", min=1)
