@@ -85,8 +85,8 @@ def find_header(source: Source, sample: list[Line]) -> int | None:
     if best is not None and scores[best] > 0:
         return best
     if above := [line for line in head[:first_data] if not line.text.startswith("#")]:
-        if above[-1].fault:
-            raise source.error(above[-1].fault, above[-1].number)
+        if bad := next((line for line in above if line.fault), None):
+            raise source.error(str(bad.fault), bad.number)
         raise source.error(
             f"line {above[-1].number} has {len(above[-1].cells)} field(s), but the rows "
             f"below it have {width}, so it cannot be their header. Check --delimiter and that "

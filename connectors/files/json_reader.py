@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import chain
 from typing import IO, Any
 
 from stream_cluster.base.errors import InputError
@@ -12,7 +11,7 @@ from stream_cluster.connectors.decoding import Item, RecordDecoder
 from stream_cluster.connectors.decoding.items import BadValueError, fault
 from stream_cluster.connectors.decoding.limits import MAX_ROW_BYTES
 from stream_cluster.connectors.decoding.parsers import explain_json_error, parse_json
-from stream_cluster.connectors.files.source import MAX_LIST_LENGTH, Row, Source
+from stream_cluster.connectors.files.source import Row, Source
 
 _CHUNK = 1 << 16
 _NOT_BLANK = re.compile(r"\S")
@@ -37,17 +36,12 @@ def read_json(source: Source) -> Iterator[Row]:
         records = _Document(source, text, head, line).records()
         yield from (Row(place, decoder.decode(record)) for place, record in records)
         return
-    lines = source.lines(text)
-    if not head.endswith(("\n", "\r")):
-        head += next(lines, "")
-    yield from _read_lines(source, decoder, chain([head], lines), line)
+    yield from _read_lines(source, decoder, source.lines(text, _count_listed, head, line), line)
 
 
-def _check_lists(source: Source, text: str, line: int) -> None:
-    """Parsed, a number takes up to 30 times the room of its text."""
-    if len(text) > MAX_LIST_LENGTH:
-        lists = _LONG_LIST.finditer(text)
-        source.check_list_length(sum(text.count(",", *found.span()) for found in lists), line)
+def _count_listed(text: str) -> int:
+    """The values in lists that are too long to be vectors."""
+    return sum(text.count(",", *found.span()) for found in _LONG_LIST.finditer(text))
 
 
 def _read_lines(
@@ -55,7 +49,6 @@ def _read_lines(
 ) -> Iterator[Row]:
     items: list[Item] = []
     for number, line in enumerate(lines, first):
-        _check_lists(source, line, number)
         if line.isspace():
             continue
         try:
@@ -143,7 +136,7 @@ class _Document:
         more = self._text.read(max(wanted - held, _CHUNK)) if held < wanted else ""
         if more:
             self._buffer, self._at = self._buffer[self._at :] + more, 0
-            _check_lists(self._source, self._buffer, self._line)
+            self._source.check_values(self._buffer, _count_listed, self._line)
         return bool(more)
 
     def _move_to(self, position: int) -> None:

@@ -9,9 +9,10 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -22,6 +23,7 @@ from stream_cluster.connectors.decoding.limits import MAX_ROW_BYTES
 
 # A list this long is no vector with a fault, and parsing it could exhaust memory.
 MAX_LIST_LENGTH = 1 << 21
+_LONG_LINE = 1 << 24
 _DECOMPRESSORS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
@@ -79,8 +81,9 @@ class Source:
     def error(self, cause: str, line: int | None = None) -> InputError:
         return InputError(f"{self.name}{f', line {line}' if line else ''}: {cause}.")
 
-    def check_list_length(self, length: int, line: int) -> None:
-        if length > MAX_LIST_LENGTH:
+    def check_values(self, text: str, count_values: Callable[[str], int], line: int) -> None:
+        """Parsed, a number takes up to 30 times the room of its text."""
+        if len(text) > MAX_LIST_LENGTH and count_values(text) > MAX_LIST_LENGTH:
             raise self.error(
                 f"it has over {MAX_LIST_LENGTH:,} values in a row. The limit for a vector is "
                 f"{MAX_DIMENSION:,} numbers",
@@ -128,17 +131,24 @@ class Source:
             self._cleanup.enter_context(text)
         return text
 
-    def lines(self, text: IO[str]) -> Iterator[str]:
-        while line := text.readline(MAX_ROW_BYTES + 1):
+    def lines(
+        self, text: IO[str], count_values: Callable[[str], int], head: str = "", first: int = 1
+    ) -> Iterator[str]:
+        """`head` is what has been read of line `first`. A long line is checked in two steps."""
+        for number in count(first):
+            line, head = head, ""
+            for size in (_LONG_LINE, MAX_ROW_BYTES + 1):
+                if not line.endswith(("\n", "\r")):
+                    line += text.readline(size)
+                    self.check_values(line, count_values, number)
             if len(line) > MAX_ROW_BYTES:
-                raise self.error(f"a line is longer than the limit of {MAX_ROW_BYTES >> 20} MiB")
+                raise self.error(f"it is over the limit of {MAX_ROW_BYTES >> 20} MiB", number)
+            if not line:
+                return
             yield line
 
     def table_lines(self) -> Iterator[str]:
-        for number, line in enumerate(self.lines(self.open_text()), 1):
-            if len(line) > MAX_LIST_LENGTH:
-                self.check_list_length(max(map(line.count, ",;|\t ")), number)
-            yield line
+        return self.lines(self.open_text(), lambda line: max(map(line.count, ",;|\t ")))
 
     def encoding_fault(self, text: str) -> str | None:
         if text.isascii() or not _UNDECODED.search(text):

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from stream_cluster.base.errors import InputError
+from stream_cluster.base.errors import CheckpointError, InputError
 from stream_cluster.cli.flags import with_groups
 from stream_cluster.cli.options import FileJob
 from stream_cluster.state.whole_file import whole_file
@@ -62,8 +62,8 @@ def cluster(
     _check_distinct({"FILE": source, "--output": output, "--report": report, "--save": save})
     if report is not None and report.is_dir():
         raise InputError(f"{report} is a folder. Give --report a file name, such as report.html.")
-    if save is not None and save.is_file():
-        raise InputError(f"{save} is a file, and a checkpoint is a folder. Choose another --save.")
+    if save is not None:
+        _check_save(save, [output, report])
 
     from stream_cluster.cli.file_run import FileRun, say
     from stream_cluster.connectors.files.output import labels_format, write_labels
@@ -99,6 +99,20 @@ def cluster(
     if written:
         summary.append(f"Wrote {', '.join(written)}.")
     say(summary, to_stderr=(output is not None and not has_file) or str(report) == "-")
+
+
+def _check_save(folder: Path, results: list[Path | None]) -> None:
+    from stream_cluster.state.checkpoint import check_target
+
+    for path in results:
+        if path is not None and str(path) != "-" and folder.resolve() in path.resolve().parents:
+            raise InputError(
+                f"{path} is inside --save, which holds only a checkpoint. Move it out."
+            )
+    try:
+        check_target(folder)
+    except CheckpointError as error:
+        raise InputError(f"--save: {error}") from None
 
 
 def _check_distinct(paths: dict[str, Path | None]) -> None:

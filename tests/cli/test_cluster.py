@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -245,12 +246,37 @@ def test_a_report_finds_the_text_by_its_usual_name(run, name):
     assert Path("r.html").read_text(encoding="utf-8").lower().startswith("<!doctype html")
 
 
+def test_a_save_folder_with_other_files_is_refused_before_the_run(run):
+    save(RECORDS)
+    for _ in range(2):
+        assert run("items.jsonl --save state")[0] == 0
+    Path("state/notes.txt").touch()
+    code, _, err = run("items.jsonl -o out.csv --save state")
+    assert code == 2 and "new or empty folder" in err
+    assert files() == ["items.jsonl", "state"] and Path("state/notes.txt").exists()
+
+
 def test_a_failed_save_does_not_cost_the_labels(run):
     save(RECORDS)
-    Path("mine").mkdir()
-    Path("mine/notes.txt").touch()
-    code, _, err = run("items.jsonl -o out.csv --save mine")
-    assert code == 1 and "mine" in err and len(labels()) == 60
+    code, _, err = run("items.jsonl -o out.csv --save items.jsonl/state")
+    assert code == 1 and "state" in err and len(labels()) == 60
+
+
+def test_each_result_is_on_the_disk_before_it_takes_its_name(run, monkeypatch):
+    save_with_bad_rows()
+    names, synced, fsync = ["out.csv", "out.csv.rejected.jsonl", "r.html"], [], os.fsync
+
+    def watched(descriptor):
+        fsync(descriptor)
+        status = os.fstat(descriptor)
+        synced.append((status.st_ino, status.st_size, files()))
+
+    monkeypatch.setattr(os, "fsync", watched)
+    assert run("items.jsonl -o out.csv --skip-bad --report r.html")[0] == 0
+    for name in names:
+        whole = (Path(name).stat().st_ino, Path(name).stat().st_size)
+        assert any((inode, size) == whole and name not in seen for inode, size, seen in synced)
+        assert any(inode == Path().stat().st_ino and name in seen for inode, _, seen in synced)
 
 
 @pytest.mark.parametrize(
@@ -277,6 +303,8 @@ def test_users_text_stays_text(run):
         ("items.jsonl -o items.jsonl", "would overwrite"),
         ("items.jsonl -o .", "is a folder"),
         ("items.jsonl -o items.jsonl/out.csv", "Cannot write"),
+        ("items.jsonl -o state/out.csv --save state", "inside --save"),
+        ("items.jsonl --save empty.csv", "is a file"),
         ("items.jsonl -o out.xlsx", ".parquet"),
         ("items.jsonl -o out.csv --n-clusters 61", "60"),
         ("items.jsonl -o - --report -", "would overwrite"),

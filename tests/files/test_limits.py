@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from stream_cluster.base.errors import InputError
-from stream_cluster.connectors.files import arrow_parts, json_reader, source
+from stream_cluster.connectors.files import arrow_parts, source
 from tests.files.reading import read, vectors
 
 
@@ -36,8 +36,7 @@ def test_a_csv_line_at_the_limit_is_read(tmp_path):
     ],
 )
 def test_a_small_gzip_of_many_numbers(tmp_path, monkeypatch, name, start, number, end):
-    for module in (source, json_reader):
-        monkeypatch.setattr(module, "MAX_LIST_LENGTH", 70_000)
+    monkeypatch.setattr(source, "MAX_LIST_LENGTH", 70_000)
     text = (start + number * 2_000_000 + end).encode()
     (tmp_path / name).write_bytes(gzip.compress(text, 1))
     tracemalloc.start()
