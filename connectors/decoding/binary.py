@@ -90,15 +90,24 @@ def _are_bytes(numbers: Floats) -> bool:
     return bool(fits and (numbers == np.rint(numbers)).all())
 
 
+def other_float_type(raw: bytes) -> str | None:
+    """The type of float that these bytes plainly hold, if that is not float32."""
+    if dtype := _half_precision_type(raw[:256]):
+        return dtype
+    vector = np.frombuffer(raw, "<f4")
+    is_plain = len(vector) >= 64 and np.vdot(vector, vector) < _WILD and raw[:4] != bytes(4)
+    if is_plain or len(vector) % 2:
+        return None
+    return "float64" if _is_float64(np.abs(vector[::2]), np.abs(vector[1::2])) else None
+
+
 def _check_is_float32(raw: bytes, vector: Floats) -> None:
     count = len(vector)
-    tame = np.vdot(vector, vector) < _WILD
-    if dtype := _half_precision_type(raw[:256]):
-        found = f"look like {count * 2} {dtype} numbers. Pass --vector-dtype {dtype}"
-    elif tame and count >= 64 and not raw.startswith(b"\0\0\0\0"):
+    if dtype := other_float_type(raw):
+        length = len(raw) // byte_count(dtype, 1)
+        found = f"look like {length} {dtype} numbers. Pass --vector-dtype {dtype}"
+    elif np.vdot(vector, vector) < _WILD:
         return
-    elif count % 2 == 0 and _is_float64(np.abs(vector[::2]), np.abs(vector[1::2])):
-        found = f"look like {count // 2} float64 numbers. Pass --vector-dtype float64"
     elif (largest := np.abs(vector[np.isfinite(vector)]).max(initial=0)) > _WILD:
         found = (
             f"give {largest:.1e} as little-endian float32. Check --vector-field, and pass "

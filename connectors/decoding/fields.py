@@ -3,6 +3,7 @@
 import base64
 import math
 import re
+from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
@@ -15,7 +16,7 @@ from stream_cluster.connectors.decoding.limits import MAX_MODEL_LENGTH, MAX_NEST
 
 
 def from_extended_json(value: Any) -> Any:
-    """MongoDB's spelling of an id or an integer, as the plain value."""
+    """MongoDB's spelling of an id or a number, as the plain value."""
     match value:
         case {"$oid": str(text)} | {"$uuid": str(text)}:
             return text
@@ -23,6 +24,9 @@ def from_extended_json(value: Any) -> Any:
             return text
         case {"$numberLong": str(text)} | {"$numberInt": str(text)}:
             return int(text) if re.fullmatch(r"-?[0-9]{1,19}", text) else value
+        case {"$numberDouble": str(text)}:
+            with suppress(ValueError):
+                return float(text)
     return value
 
 

@@ -16,7 +16,6 @@ from stream_cluster.connectors.decoding.fields import (
     is_model_name,
     plain_value,
 )
-from stream_cluster.connectors.decoding.ids import ID_NAMES as ID_NAMES
 from stream_cluster.connectors.decoding.ids import IdFinder, Key, is_filler
 from stream_cluster.connectors.decoding.items import BadValueError, Item, Layout, fault, field_list
 from stream_cluster.connectors.decoding.paths import MISSING, FieldPath, first_named

@@ -12,9 +12,8 @@ import orjson
 
 from stream_cluster.base.limits import MAX_DIMENSION
 from stream_cluster.base.types import Array, Floats
-from stream_cluster.connectors.decoding.binary import DTYPES as DTYPES
-from stream_cluster.connectors.decoding.binary import byte_count as byte_count
 from stream_cluster.connectors.decoding.binary import from_bytes, unpack_bits
+from stream_cluster.connectors.decoding.fields import from_extended_json
 from stream_cluster.connectors.decoding.items import (
     WHOLE_COLUMNS,
     BadValueError,
@@ -113,7 +112,7 @@ def _from_list(numbers: list[Any]) -> Floats:
 
 def _from_mixed_list(entries: list[Any]) -> Floats:
     numbers = []
-    for at, entry in enumerate(entries, 1):
+    for at, entry in enumerate(map(from_extended_json, entries), 1):
         if isinstance(entry, list):
             raise BadValueError(
                 f"the vector is a list of {len(entries)} lists. If each is an item, add [*] to "

@@ -98,6 +98,13 @@ def test_mongodb_times(at):
     assert one(change("c", after=after), time_field="at").time == 1706697000
 
 
+def test_mongodb_s_canonical_numbers():
+    vector = [{"$numberDouble": "0.5"}, {"$numberInt": "2"}]
+    assert seen(decode({"_id": {"$numberInt": "1"}, "embedding": vector})) == [
+        ("upsert", 1, [0.5, 2])
+    ]
+
+
 def test_null_keeps_the_vector_in_an_update_only():
     row = {"id": 1, "embedding": None}
     for update in (change("u", after=row), row | {"__op": "u"}, row | {"__deleted": "false"}):
