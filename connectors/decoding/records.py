@@ -16,7 +16,7 @@ from stream_cluster.connectors.decoding.fields import (
     is_model_name,
     plain_value,
 )
-from stream_cluster.connectors.decoding.ids import IdFinder, Key, is_filler
+from stream_cluster.connectors.decoding.ids import ID_NAMES, IdFinder, Key, is_filler
 from stream_cluster.connectors.decoding.items import BadValueError, Item, Layout, fault, field_list
 from stream_cluster.connectors.decoding.paths import MISSING, FieldPath, first_named
 from stream_cluster.connectors.decoding.times import check_time_format, decode_time
