@@ -56,7 +56,7 @@ class Engine(Calls):
         granularity: Optional. Higher gives finer clusters.
         min_cluster_size: Items in smaller groups get the label -1.
         index: "hnsw", "exact", or "auto", which is exact while the window is small.
-        n_jobs: Threads; -1 uses every core.
+        n_jobs: Threads; -1 uses every core that a CPU quota allows.
         random_state: Seed. With `n_jobs=1`, the same batches give the same results.
         shards: Spread the vectors and the search over this many Ray actors; None needs no Ray.
         ray_address: The Ray cluster for `shards`. None uses the Ray that this process is
