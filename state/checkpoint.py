@@ -77,12 +77,6 @@ def read_checkpoint(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[
     return manifest["meta"], arrays
 
 
-def read_meta(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """The metadata alone, without reading or verifying the arrays."""
-    meta: dict[str, Any] = _read_manifest(surviving_folder(path))["meta"]
-    return meta
-
-
 def looks_like_checkpoint(folder: Path) -> bool:
     """True also for a damaged one, so that reading it can say what is wrong."""
     return folder.is_dir() and any(_is_our_file(entry.name) for entry in folder.iterdir())

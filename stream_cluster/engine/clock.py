@@ -56,13 +56,18 @@ class Clock:
 
     def _is_wrong(self, now: float, times: Array, wide: float) -> bool:
         window, items = self._window, self._window.items
-        usual = _median(times)
-        if _reached(usual, times, wide) >= now - wide or usual < window.advanced:
+        near = now - wide
+        if window.advanced >= near or _reached(_median(times), times, wide) >= near:
             self._lagging = 0
             return False
         self._lagging += len(times)
-        witnesses = np.count_nonzero(items.times[items.rows()] >= now - wide)
-        return bool(witnesses <= _FEW or self._lagging > _LAGGING_PER_ITEM * witnesses)
+
+        def outweighs(others: Array) -> bool:
+            witnesses = np.count_nonzero(others >= near)
+            return bool(witnesses <= _FEW or self._lagging > _LAGGING_PER_ITEM * witnesses)
+
+        # The recent rows usually settle it, which spares a late row a pass over the window.
+        return outweighs(self._recent) and outweighs(items.times[items.rows()])
 
 
 def _median(values: Array) -> float:

@@ -22,7 +22,8 @@ def pieces(rows: Rows, window: Window) -> list[Rows]:
     count, size, cuts = len(rows.ids), window.size, [0]
     if window.max_age is not None and rows.times is not None and count >= 2 * _BLOCK:
         blocks = np.sort(rows.times[: count - count % _BLOCK].reshape(-1, _BLOCK))
-        times = np.maximum.accumulate(blocks[:, _BLOCK // 2])
+        # The stream has reached a time only if no later block goes back behind it.
+        times = np.minimum.accumulate(blocks[::-1, _BLOCK // 2])[::-1]
         periods = (times - times[0]) // (window.max_age / _PIECES_PER_WINDOW)
         cuts += (_BLOCK * (np.diff(periods).nonzero()[0] + 1)).tolist()
     most = count

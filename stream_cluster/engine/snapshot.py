@@ -39,7 +39,6 @@ class Snapshot:
         items, rows = core.window.items, core.window.items.rows()
         times = items.times[rows]
         self._graph = FrozenGraph(core.live, rows, core.workers.count, whole=False)
-        self._dimension = core.window.dimension or 0
         self._packed_metadata = items.metadata[rows]
         self._first_seen = dict(core.partition.first_seen)
         self._history = core.partition.history
@@ -146,7 +145,7 @@ class Snapshot:
 
     def _take(self, rows: Array | slice) -> Floats:
         points = self._graph.item_points[rows]
-        return self._graph.stored.take(points).reshape(len(points), self._dimension)
+        return self._graph.stored.take(points).reshape(len(points), self.dimension or 0)
 
     @once
     def _oldest_copies(self) -> Labels:
@@ -154,12 +153,12 @@ class Snapshot:
         return np.unique(self._graph.item_points, return_index=True)[1]
 
     def _cluster(self, cluster: int, rows: Array) -> Cluster:
-        graph = self._graph
+        graph, dimension = self._graph, self.dimension or 0
         points, first, copies = np.unique(
             graph.item_points[rows], return_index=True, return_counts=True
         )
-        blocks = list(spans(len(points), block_rows(self._dimension)))
-        total, vectors = np.zeros(self._dimension), np.empty((0, 0), np.float32)
+        blocks = list(spans(len(points), block_rows(dimension)))
+        total, vectors = np.zeros(dimension), np.empty((0, 0), np.float32)
         for block in blocks:
             vectors = graph.vectors(points[block])
             total += np.einsum("i,ij->j", copies[block], vectors, dtype=np.float64)

@@ -34,10 +34,6 @@ class Contents:
     samples: Sequence[Sample] = ()
 
 
-def from_snapshot(snapshot: Any) -> Contents:  # Until its last users have moved.
-    return snapshot.contents()  # type: ignore[no-any-return]
-
-
 def from_export(folder: Path) -> Contents:
     return read_whole(folder, _read_export)
 

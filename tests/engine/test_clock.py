@@ -41,6 +41,20 @@ def test_a_real_jump_is_followed(size):
     assert engine.internal.clock == NOW + YEAR + 39
 
 
+def test_a_long_run_of_strays_inside_a_batch_costs_nothing():
+    engine, times = Engine(max_age=HOUR), NOW + np.arange(300.0)
+    times[100:160] += YEAR
+    assert expired(feed(engine, times)) == []
+
+
+def test_a_clock_that_many_strays_led_astray_comes_back():
+    engine = Engine(max_age=HOUR)
+    engine.advance(NOW + 1000)
+    feed(engine, NOW + YEAR + np.arange(10))
+    lost = expired(feed(engine, NOW + np.arange(200), size=20))
+    assert (lost, engine.internal.clock) == (list(range(10, 110)), NOW + 1000)
+
+
 def test_a_sparse_stream_is_followed_row_by_row():
     engine = Engine(max_age=10)
     feed(engine, NOW + 1000.0 * np.arange(12), size=1)
