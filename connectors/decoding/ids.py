@@ -17,9 +17,9 @@ from stream_cluster.connectors.decoding.paths import MISSING, FieldPath, first_n
 
 ID_NAMES = ("id", "_id", "custom_id", "uuid")
 NOT_THE_KEY = (
-    "it deletes a row by its key, which is not the item's id. Make the key's column the "
-    "--id-field, or have deletes carry the whole row (PostgreSQL: REPLICA IDENTITY FULL; "
-    "MongoDB: a capture.mode with pre-images)"
+    "it deletes a row by its key, which is not the item's id. Check --key-format, make the key's "
+    "column the --id-field, or have deletes carry the whole row (PostgreSQL: REPLICA IDENTITY "
+    "FULL; MongoDB: a capture.mode with pre-images)"
 )
 
 _NIL_UUID = "00000000-0000-0000-0000-000000000000"
@@ -101,6 +101,8 @@ class IdFinder:
         elif key.value is not None:
             if (text := str(key.value)) == id:
                 return False
+            if text == f'"{id}"' or text.endswith(f"={id}}}"):  # JSON, or Connect's Struct{id=8}.
+                return True
             if any(type(value) in (str, int) and str(value) == text for value in row.values()):
                 return True
         return None

@@ -53,6 +53,11 @@ def test_an_upsert_says_whether_its_key_is_another_column(key, differs):
     assert one(None, key).by_key
 
 
+@pytest.mark.parametrize("key", [b'"a"', b"Struct{id=a}"])
+def test_a_key_that_wraps_the_id_is_not_trusted_to_delete(key):
+    assert one({"id": "a", "embedding": V}, key).key_differs
+
+
 def test_an_update_that_changes_the_id_removes_the_old_item():
     moved = change("u", before=ROW, after=ROW | {"ticket_id": 71})
     assert seen(decode(moved, id_field="ticket_id")) == [("delete", 70, None), ("upsert", 71, V)]
