@@ -192,7 +192,7 @@ def main():
             print(f"{title}: {arguments.kills} kills, a broker restart and a zombie")
             print("  " + ", ".join(f"{name} {count:,}" for name, count in seen.items()))
             print("  " + ", ".join(f"{name} {count}" for name, count in wrong.items()), end="")
-            print(" (target: all 0)", flush=True)
+            print(flush=True)
             failed |= any(wrong.values())
     raise SystemExit(failed)
 

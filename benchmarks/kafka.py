@@ -31,7 +31,7 @@ from stream_cluster.connectors.kafka.feed import encode
 from tests.broker import Broker
 from tests.service.harness import Pipeline, Process, wait_for
 
-TARGETS = {"float32": ">= 0.6", "msgpack": ">= 0.6", "json": ">= 0.4"}
+FORMATS = ("float32", "msgpack", "json")
 PARTITIONS = 3
 LATENCY_SECONDS = 10
 WARM_SERVICE = """
@@ -93,7 +93,7 @@ def throughput(broker, X, format, rounds):
         f"{service_cpu * 1e6:.0f}, broker {broker_cpu * 1e6:.0f}, in process {alone_cpu * 1e6:.0f}"
     )
     ratio = statistics.median(turn[0] / turn[2] for turn in turns)
-    show(f"Kafka to Kafka against in-process ingest, {format}", ratio, TARGETS[format], detail)
+    show(f"Kafka to Kafka against in-process ingest, {format}", ratio, detail=detail)
     return 1 / served
 
 
@@ -141,7 +141,7 @@ def latency(broker, X, format, per_second):
             sender.join()
     for name, share in (("median", 0.5), ("99th percentile", 0.99)):
         delay = np.quantile(read_at - sent_at, share)
-        show(f"latency in seconds, {name}, {format}", delay, "", f"at {per_second:,.0f} items/s")
+        show(f"latency in seconds, {name}, {format}", delay, detail=f"at {per_second:,.0f} items/s")
 
 
 def peak_megabytes(pipeline, folder, *flags):
@@ -189,7 +189,7 @@ def sizing(broker, X):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parts = [*TARGETS, "sizing"]
+    parts = [*FORMATS, "sizing"]
     parser.add_argument("parts", nargs="*", default=parts, help=", ".join(parts))
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()

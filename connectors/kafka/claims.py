@@ -1,18 +1,19 @@
 """Which instance owns a service, and what it last committed.
 
-Every transaction writes a claim into the metadata of the group's offsets. Reading it back settles
+Every transaction writes a *claim* into the metadata of the group's offsets. Reading it back settles
 the two doubts that the client leaves: did that commit happen, and was I fenced by a successor or
 only by a timeout?
 """
 
 from contextlib import closing
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import orjson
 from kafka import OffsetAndMetadata, TopicPartition
 
 from stream_cluster.connectors.kafka.clients import Clients
-from stream_cluster.connectors.service.progress import Offsets
+
+Offsets: TypeAlias = dict[str, dict[int, int]]  # By topic and partition, the next to read.
 
 _TIMEOUT_MS = 30_000
 
@@ -23,13 +24,14 @@ class Claim(NamedTuple):
     generation: int
     batch: int
     journaled: bool
+    input_id: str | None = None  # Of the topic that the offsets are meant for.
 
     @classmethod
     def parse(cls, metadata: str) -> "Claim | None":
         try:
             stored = orjson.loads(metadata)
-            return cls(*(stored[name] for name in cls._fields))
-        except (KeyError, TypeError, ValueError):  # An operator's tool set the offsets.
+            return cls(**{name: stored[name] for name in cls._fields if name in stored})
+        except (TypeError, ValueError):  # An operator's tool set the offsets.
             return None
 
     def on(self, offsets: Offsets) -> dict[TopicPartition, OffsetAndMetadata]:

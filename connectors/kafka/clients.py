@@ -1,29 +1,38 @@
 """Making Kafka clients, and waiting on them without hanging."""
 
-import logging
 import re
+import socket
+import ssl
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
-from kafka.errors import KafkaConfigurationError, KafkaError, KafkaTimeoutError
+from kafka.errors import (
+    AuthorizationError,
+    KafkaConfigurationError,
+    KafkaError,
+    KafkaTimeoutError,
+    RetriableError,
+)
 
-from stream_cluster.base.errors import InputError
-from stream_cluster.connectors.service.errors import BrokerError
+from stream_cluster.base.errors import InputError, StreamClusterError
 
 T = TypeVar("T")
 
 BATCH_BYTES = 512 << 10  # Large, as one record batch is in flight per partition.
 
 _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?")
-_TELLING = re.compile("sasl|ssl|certificate", re.IGNORECASE)
+_PATIENCE_SECONDS = 60.0  # Longer than a cluster takes to replace a broker that went silent.
 
 _COMMON = {
     "client_id": "stream-cluster",
     "bootstrap_timeout_ms": 5_000,
+    "socket_connection_setup_timeout_ms": 5_000,
     "reconnect_backoff_max_ms": 1_000,
     "metrics_enabled": False,
     "allow_auto_create_topics": False,
@@ -32,7 +41,7 @@ _CONSUMER = {
     "isolation_level": "read_committed",
     "enable_auto_commit": False,
     "auto_offset_reset": "none",
-    "metadata_max_age_ms": 3_000,  # How soon an added partition is seen.
+    "metadata_max_age_ms": 3_000,  # How soon it turns from a silent broker to the new leader.
     # One fetch is in flight per broker, so waiting on idle partitions holds up the busy ones.
     "fetch_max_wait_ms": 50,
     "fetch_max_bytes": 16 << 20,
@@ -43,6 +52,12 @@ _PRODUCER = {
     "linger_ms": 100,  # Whoever is in a hurry flushes.
     "retry_backoff_ms": 5,  # A transaction often finds the one before it still completing.
 }
+
+
+class BrokerError(StreamClusterError):
+    """The broker cannot be reached, or refuses what the service needs."""
+
+    exit_code = 5
 
 
 class Clients:
@@ -70,35 +85,53 @@ class Clients:
         return self._connect(KafkaProducer, _PRODUCER | settings)
 
     def _connect(self, kind: Any, settings: dict[str, Any]) -> Any:
-        merged = _COMMON | settings | self._options | {"bootstrap_servers": self._servers}
+        """The client would stake its whole deadline on one server, so each is tried in turn."""
+        merged = _COMMON | settings | self._options
         config = {name: value for name, value in merged.items() if name in kind.DEFAULT_CONFIG}
-        complaints = _Complaints()
-        logger = logging.getLogger("kafka")
-        logger.addHandler(complaints)
+        servers = self._servers
+        for number, server in enumerate(servers):
+            try:
+                client = kind(**config, bootstrap_servers=server)
+            except (KafkaConfigurationError, ValueError) as error:
+                raise InputError(f"The Kafka client refused its options: {error}") from error
+            except (KafkaError, OSError) as error:
+                failure = error
+            else:
+                self._servers = servers[number:] + servers[:number]
+                return client
+        raise BrokerError(
+            f"Cannot connect to a Kafka broker at {self.address}: "
+            f"{self._network_fault(server) or failure}. Check that it is running, the address, "
+            "and the TLS and SASL options."
+        ) from failure
+
+    def _network_fault(self, server: str) -> OSError | None:
+        """The client reports a closed port or an untrusted certificate only as a timeout."""
+        options, address = self._options, urlsplit(f"//{server}")
+        if options.get("proxy_url") or options.get("socks5_proxy"):
+            return None
         try:
-            return kind(**config)
-        except (KafkaConfigurationError, ValueError) as error:
-            raise InputError(f"The Kafka client refused its options: {error}") from error
-        except (KafkaError, OSError) as error:
-            raise BrokerError(
-                f"Cannot connect to a Kafka broker at {self.address}: {complaints.cause or error}. "
-                "Check that it is running, the address, and the TLS and SASL options."
-            ) from error
-        finally:
-            logger.removeHandler(complaints)
+            with socket.create_connection((address.hostname, address.port or 9092), 1) as plain:
+                if "SSL" in options.get("security_protocol", ""):
+                    context = ssl.create_default_context(cafile=options.get("ssl_cafile"))
+                    context.check_hostname = options.get("ssl_check_hostname", True)
+                    if certificate := options.get("ssl_certfile"):
+                        key = options.get("ssl_keyfile"), options.get("ssl_password", "")
+                        context.load_cert_chain(certificate, *key)
+                    context.wrap_socket(plain, server_hostname=address.hostname).close()
+        except OSError as error:
+            return error
+        return None
 
 
-class _Complaints(logging.Handler):
-    """The client reports a refused password or certificate as a timeout, and only logs why."""
-
-    cause: str | None = None
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if str(record.msg).startswith("Bootstrap connection to") and isinstance(record.args, tuple):
-            cause = str(record.args[1]).rstrip(".")
-            # A later attempt may see only the broker hanging up, which says less.
-            if self.cause is None or _TELLING.search(cause):
-                self.cause = cause
+def patiently(work: Callable[[], T]) -> T:
+    """Repeat a question that may have gone to a broker that is silent or not up to date."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(RetriableError):
+            return work()
+        time.sleep(0.25)
+    return work()
 
 
 def in_background(work: Callable[[], T]) -> "Future[T]":
@@ -124,17 +157,10 @@ def within(seconds: float, work: Callable[[], T]) -> T:
 
 def discard(producer: KafkaProducer) -> None:
     """Close a producer without waiting for what it still holds."""
-    with suppress(KafkaError):
+    try:
         producer.close(timeout=0)
-        return
-    # close() gives up if its flush times out, and the sender would go on retrying for ever.
-    producer._sender.force_close()
-    producer._closed = True
-
-
-def is_refusal(error: BaseException) -> bool:
-    """Whether an ACL said no. Later calls wrap that in a plain KafkaError, hence the text."""
-    return "AuthorizationFailed" in f"{error!r} {error}"
+    except KafkaError:  # It stays open until its sends have ended or timed out.
+        in_background(producer.close)
 
 
 @contextmanager
@@ -142,9 +168,9 @@ def broker_errors(address: str) -> Iterator[None]:
     """Let no client error reach the user as a traceback."""
     try:
         yield
+    except AuthorizationError as error:
+        raise BrokerError(
+            f"Kafka refused access: {error}. docs/operations.md lists the ACLs needed."
+        ) from error
     except KafkaError as error:
-        if is_refusal(error):
-            raise BrokerError(
-                f"Kafka refused access: {error}. docs/operations.md lists the ACLs needed."
-            ) from error
         raise BrokerError(f"Kafka at {address} failed: {error}.") from error

@@ -12,14 +12,17 @@ from kafka.errors import MessageSizeTooLargeError
 from stream_cluster.base.errors import InputError
 from stream_cluster.connectors.corrections import Correction
 from stream_cluster.connectors.decoding import Item
-from stream_cluster.connectors.kafka.clients import Clients, broker_errors, discard
-from stream_cluster.connectors.kafka.topics import create_missing, describe
-from stream_cluster.connectors.service.errors import BrokerError
-from stream_cluster.connectors.service.settings import check_topic
+from stream_cluster.connectors.kafka.clients import (
+    BrokerError,
+    Clients,
+    broker_errors,
+    discard,
+    patiently,
+)
+from stream_cluster.connectors.kafka.sending import send_confirmed
+from stream_cluster.connectors.kafka.settings import check_topic
+from stream_cluster.connectors.kafka.topics import MOST_REPLICAS, create_missing, describe
 
-_UNACKNOWLEDGED_BYTES = 8 << 20
-_UNACKNOWLEDGED_MESSAGES = 10_000
-_PATIENCE_SECONDS = 60.0
 _UNCHANGED = "__debezium_unavailable_value"
 
 
@@ -48,8 +51,14 @@ def ensure_topic(
     clients: Clients, topic: str, partitions: int | None, replication_factor: int | None
 ) -> None:
     check_topic(topic)
-    with broker_errors(clients.address), closing(clients.admin()) as admin:
-        create_missing(admin, {topic: (partitions or -1, {})}, replication_factor)
+
+    def ensure() -> None:
+        with closing(clients.admin()) as admin:
+            most = min(len(admin.describe_cluster()["brokers"]), MOST_REPLICAS)
+            create_missing(admin, {topic: (partitions or -1, {})}, replication_factor or most)
+
+    with broker_errors(clients.address):
+        patiently(ensure)
 
 
 def send_all(
@@ -57,32 +66,23 @@ def send_all(
 ) -> int:
     """Send (key, value) pairs in order, and return their count once the broker has them all."""
     producer = clients.producer(linger_ms=5)
-    sent: list[Any] = []
-    count = held_bytes = 0
+    count = 0
 
-    def confirm() -> None:
-        producer.flush(_PATIENCE_SECONDS)
-        for future in sent:
-            future.get(_PATIENCE_SECONDS)
-        sent.clear()
+    def counted() -> Iterator[tuple[str, bytes | None, bytes | None]]:
+        nonlocal count
+        for key, value in messages:
+            yield topic, key, value
+            count += 1
 
     with broker_errors(clients.address):
         try:
-            for key, value in messages:
-                sent.append(producer.send(topic, value, key))
-                count += 1
-                held_bytes += len(value or b"")
-                if held_bytes >= _UNACKNOWLEDGED_BYTES or len(sent) >= _UNACKNOWLEDGED_MESSAGES:
-                    confirm()
-                    held_bytes = 0
-            confirm()
+            send_confirmed(producer, counted())
         except MessageSizeTooLargeError as error:
             raise InputError(
                 f"A message is too large, after {count:,} were sent. Keep fewer fields, or raise "
                 "both the topic's max.message.bytes and -X max_request_size=BYTES."
             ) from error
         except InputError as error:
-            confirm()
             raise InputError(f"{error} The {count:,} before it were sent.") from error
         finally:
             discard(producer)

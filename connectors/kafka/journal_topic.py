@@ -8,8 +8,7 @@ from contextlib import closing
 from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import KafkaError, KafkaTimeoutError
 
-from stream_cluster.connectors.kafka.clients import Clients, within
-from stream_cluster.connectors.service.errors import BrokerError
+from stream_cluster.connectors.kafka.clients import BrokerError, Clients, patiently, within
 from stream_cluster.connectors.service.journal import DamagedJournalError, PartKey
 
 _SILENCE_SECONDS = 120.0
@@ -70,8 +69,8 @@ class JournalTopic:
     def _range(self, consumer: KafkaConsumer) -> tuple[int, int]:
         partition = self._partition
         consumer.assign([partition])
-        first = consumer.beginning_offsets([partition])[partition]
-        return first, consumer.end_offsets([partition])[partition]
+        first = patiently(lambda: consumer.beginning_offsets([partition]))
+        return first[partition], patiently(lambda: consumer.end_offsets([partition]))[partition]
 
     def _read(self, consumer: KafkaConsumer, start: int, end: int) -> _Records:
         consumer.seek(self._partition, start)

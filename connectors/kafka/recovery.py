@@ -6,7 +6,6 @@ is, so that a mistaken start does not bring down a healthy instance.
 
 import logging
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -15,15 +14,17 @@ from pathlib import Path
 from stream_cluster import Engine
 from stream_cluster.base.errors import CheckpointError, InputError
 from stream_cluster.connectors.kafka.claims import Claim, Group
+from stream_cluster.connectors.kafka.clients import patiently
 from stream_cluster.connectors.kafka.journal_topic import JournalTopic
+from stream_cluster.connectors.kafka.settings import KafkaSettings
 from stream_cluster.connectors.kafka.topics import TopicFacts
 from stream_cluster.connectors.kafka.transactions import Committer, Receipt, Transaction
 from stream_cluster.connectors.service.checkpoints import Saved
-from stream_cluster.connectors.service.errors import RecoveryError
+from stream_cluster.connectors.service.errors import RecoveryError, StoppedError
 from stream_cluster.connectors.service.journal import DamagedJournalError, Entry, read_entries
-from stream_cluster.connectors.service.progress import Offsets, Progress
-from stream_cluster.connectors.service.settings import ServiceSettings
-from stream_cluster.connectors.service.state import RUNTIME_SETTINGS, ServiceState
+from stream_cluster.connectors.service.progress import Progress
+from stream_cluster.connectors.service.shape import ShapeRule
+from stream_cluster.connectors.service.state import RUNTIME_SETTINGS, ServiceState, next_generation
 from stream_cluster.state.folder import StateFolder, load_newest
 
 _NEW_GENERATION = (
@@ -34,13 +35,9 @@ _NEW_GENERATION = (
 _log = logging.getLogger(__name__)
 
 
-class StoppedError(Exception):
-    """A signal came before recovery was done, so there is nothing to save."""
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Recovery:
-    settings: ServiceSettings
+    settings: KafkaSettings
     folder: StateFolder | None
     facts: TopicFacts
     group: Group
@@ -62,34 +59,43 @@ class Recovery:
             raise
         return state, saved
 
-    def _take_over(self) -> tuple[Claim | None, Offsets]:
-        self.committer.take_over()
-        before = self.committer.claim
-        at_end = self.settings.start_from == "end"
-        offsets = self.group.offsets(self.facts.partitions, start_at_end=at_end)
-        generation, batch, journaled = before[2:] if before else (0, 0, False)
-        self.committer.commit(
-            Transaction(offsets=offsets, generation=generation, batch=batch, journaled=journaled)
-        )
-        return before, offsets
+    def restart_journal(self, state: ServiceState) -> None:
+        """Give a journal that was lost a first entry, for a checkpoint to start from."""
+        self.committer.settle()
+        patiently(self.committer.take_over)
+        self._commit(state, state.close_batch())
 
-    def _start_generation(self) -> ServiceState:
-        self._refuse_to_forget(self.group.claim(settled=False))
-        engine = Engine(**self.settings.engine)  # Holds no shards before its first batch.
-        before, offsets = self._take_over()
-        self._refuse_to_forget(before)  # The other instance ran on until just now.
-        generation = max(time.time_ns() // 1_000_000, before.generation + 1 if before else 0)
+    def _take_over(self) -> tuple[Claim | None, Progress]:
+        """The claim before this instance's, and how far the group had come."""
+        patiently(self.committer.take_over)
+        before, read = self.committer.claim, self.facts.read
+        at_end = self.settings.start_from == "end"
+        offsets = patiently(lambda: self.group.offsets(read.partitions, start_at_end=at_end))
+        ids = dict(read.ids)
+        if before and before.input_id:
+            ids[self.settings.topics.input] = before.input_id
         progress = Progress(
             name=self.settings.name,
-            generation=generation,
-            offsets=offsets,
-            topic_ids=dict(self.facts.ids),
+            generation=before.generation if before else 0,
+            batch=before.batch if before else 0,
+            bookmark={"offsets": offsets, "topic_ids": ids},
         )
+        self.committer.commit(
+            Transaction(progress=progress, journaled=bool(before and before.journaled))
+        )
+        return before, progress
+
+    def _start_generation(self) -> ServiceState:
+        self._refuse_to_forget(patiently(lambda: self.group.claim(settled=False)))
+        engine = Engine(**self.settings.engine)  # Holds no shards before its first batch.
+        before, progress = self._take_over()
+        self._refuse_to_forget(before)  # The other instance ran on until just now.
+        progress.generation, progress.batch = next_generation(progress.generation), 0
         state = ServiceState(engine, progress)
 
         # Batch 0 goes into any journal there is, so that an old state folder sees its end.
         self._commit(state, Entry(progress.to_dict()))
-        _log.info("Started generation %d.", generation)
+        _log.info("Started generation %d.", progress.generation)
         return state
 
     def _commit(self, state: ServiceState, entry: Entry) -> None:
@@ -98,9 +104,7 @@ class Recovery:
 
         self.committer.commit(
             Transaction(
-                offsets=state.progress.offsets,
-                generation=state.progress.generation,
-                batch=state.progress.batch,
+                progress=state.progress,
                 journaled=self.folder is not None,
                 journal=entry.records() if self.facts.has_journal else [],
                 on_commit=on_commit,
@@ -147,10 +151,8 @@ class Recovery:
                 f"{settings.name}. Give each its own --state-dir, or use the same --name."
             )
         pairs = {"metric": (state.engine.get_params()["metric"], settings.engine["metric"])}
-        if settings.model and progress.model:
-            pairs["model"] = progress.model, settings.model
-        if settings.dimension and state.recorder.dimension and progress.on_trial is None:
-            pairs["dimension"] = state.recorder.dimension, settings.dimension
+        if (rule := ShapeRule(state, settings)).established:  # Else the window gives way.
+            pairs |= rule.conflicts()
         for key, (was, given) in pairs.items():
             if was != given:
                 raise InputError(

@@ -10,15 +10,18 @@ from stream_cluster.connectors.decoding import MessageDecoder
 from stream_cluster.connectors.kafka.claims import Group
 from stream_cluster.connectors.kafka.clients import Clients, broker_errors
 from stream_cluster.connectors.kafka.journal_topic import JournalTopic
-from stream_cluster.connectors.kafka.recovery import Recovery, StoppedError
+from stream_cluster.connectors.kafka.recovery import Recovery
+from stream_cluster.connectors.kafka.settings import KafkaSettings
 from stream_cluster.connectors.kafka.sink import KafkaSink
 from stream_cluster.connectors.kafka.source import KafkaSource
 from stream_cluster.connectors.kafka.topics import prepare_topics
 from stream_cluster.connectors.kafka.transactions import Committer, LostTrackError
+from stream_cluster.connectors.kafka.watch import JournalLostError, Watch
 from stream_cluster.connectors.loop import process
 from stream_cluster.connectors.service.checkpoints import Checkpointer, Saved
+from stream_cluster.connectors.service.errors import RecoveryError, StoppedError
+from stream_cluster.connectors.service.intake import NewShapeError
 from stream_cluster.connectors.service.monitor import Monitor
-from stream_cluster.connectors.service.settings import ServiceSettings
 from stream_cluster.connectors.service.state import ServiceState
 from stream_cluster.engine.schedule import ExportSchedule
 from stream_cluster.state.folder import StateFolder
@@ -27,9 +30,11 @@ _log = logging.getLogger(__name__)
 
 
 def serve(
-    settings: ServiceSettings, clients: Clients, decoder: MessageDecoder, stop: threading.Event
+    settings: KafkaSettings, clients: Clients, decoder: MessageDecoder, stop: threading.Event
 ) -> None:
     """Return once `stop` is set and everything read is committed and checkpointed."""
+    # The client warns at every retry. It stays above DEBUG, where it logs passwords and data.
+    logging.getLogger("kafka").propagate = _log.isEnabledFor(logging.DEBUG)
     monitor = Monitor()
     with ExitStack() as stack, broker_errors(clients.address):
         folder = None
@@ -82,7 +87,18 @@ def _recover_and_run(
         exports = _exports(settings, state, monitor)
         if exports is not None:
             stack.callback(exports.close, final=False)
-        source = KafkaSource(clients, decoder, state, facts, settings, monitor, recovery.stop)
+        watch = stack.enter_context(closing(Watch(clients, settings, facts, state, checkpointer)))
+        source = KafkaSource(
+            clients,
+            decoder,
+            state,
+            settings,
+            facts.read,
+            watch,
+            monitor,
+            recovery.stop,
+            lambda: committer.most_messages,
+        )
         stack.callback(source.close)
         sink = KafkaSink(
             committer, state, checkpointer, exports, settings, facts.dead_letter_bytes, monitor
@@ -90,21 +106,44 @@ def _recover_and_run(
         monitor.in_touch()
         _log.info("Ready: clustering %s into %s.", settings.topics.input, settings.topics.output)
 
-        process(state.engine, source, sink, recorder=state.recorder)
-        while source.outvoted:
-            _log.warning("Most messages differ in shape from the first, which are now dropped.")
-            state.empty_engine()
-            if exports is not None:
-                exports.engine = state.engine
-            process(state.engine, source, sink, recorder=state.recorder)
+        try:
+            _process(state, source, sink, exports)
+        except JournalLostError as loss:
+            recovery.restart_journal(state)
+            if checkpointer is not None:
+                checkpointer.wait()
+            _checkpointer(recovery, state, None, monitor)
+            raise RecoveryError(
+                f"The journal {settings.topics.journal} {loss}. The clusters were saved from "
+                "memory. Check whether the other topics lost messages too, then start again."
+            ) from None
 
         committer.settle()
         _log.info("Stopping: batch %d was the last.", state.progress.batch)
-        monitor.report_dead_letters(settings.topics.dead_letters)
+        monitor.report_dead_letters()
         if checkpointer is not None:
             checkpointer.save_now()
         if exports is not None:
             exports.close(final=True)
+        if source.intake.blockage and not recovery.stop.is_set():
+            raise RecoveryError(source.intake.blockage)
+        if source.intake.in_doubt:
+            _log.warning("Messages of another shape are left unread, until more follow them.")
+
+
+def _process(
+    state: ServiceState, source: KafkaSource, sink: KafkaSink, exports: ExportSchedule | None
+) -> None:
+    while True:
+        try:
+            return process(state.engine, source, sink)
+        except StoppedError:
+            return None
+        except NewShapeError:
+            _log.warning("Most messages differ in shape from the first few, which are now dropped.")
+            state.drop_window()
+            if exports is not None:
+                exports.engine = state.engine
 
 
 def _checkpointer(
@@ -124,7 +163,7 @@ def _checkpointer(
 
 
 def _exports(
-    settings: ServiceSettings, state: ServiceState, monitor: Monitor
+    settings: KafkaSettings, state: ServiceState, monitor: Monitor
 ) -> ExportSchedule | None:
     if settings.export_dir is None:
         return None

@@ -7,14 +7,13 @@ that nothing on the disk shows a label that a crash could still take back.
 import time
 from collections.abc import Iterable
 
+from stream_cluster.connectors.kafka.messages import Publication
+from stream_cluster.connectors.kafka.settings import KafkaSettings
 from stream_cluster.connectors.kafka.transactions import Committer, Receipt, Transaction
 from stream_cluster.connectors.loop import Outcome
 from stream_cluster.connectors.service.admission import StreamBatch
 from stream_cluster.connectors.service.checkpoints import Checkpointer
-from stream_cluster.connectors.service.messages import Publication
 from stream_cluster.connectors.service.monitor import Monitor
-from stream_cluster.connectors.service.settings import ServiceSettings
-from stream_cluster.connectors.service.shape import TRIAL_ITEMS
 from stream_cluster.connectors.service.state import ServiceState
 from stream_cluster.engine.schedule import ExportSchedule
 
@@ -30,7 +29,7 @@ class KafkaSink:
         state: ServiceState,
         checkpointer: Checkpointer | None,
         exports: ExportSchedule | None,
-        settings: ServiceSettings,
+        settings: KafkaSettings,
         dead_letter_bytes: int,
         monitor: Monitor,
     ) -> None:
@@ -40,9 +39,8 @@ class KafkaSink:
         self._next_heartbeat = 0.0
 
     def write(self, batch: StreamBatch, outcome: Outcome) -> None:
-        progress = self._state.progress
-        read_anything = batch.steps or batch.dead_letters or batch.offsets != progress.offsets
-        if read_anything or outcome.updates:
+        moved = batch.bookmark["offsets"] != self._state.progress.bookmark["offsets"]
+        if moved or batch.accepted or batch.refused or outcome.updates or self._state.emptied:
             self._publish(batch, outcome)
         else:
             self._committer.settle()
@@ -54,17 +52,12 @@ class KafkaSink:
         if self._exports is not None and self._exports.due():
             self._committer.settle()
             self._exports.poll()
-        self._monitor.observe(self._state, self._settings.topics.dead_letters)
+        self._monitor.observe(self._state)
 
     def _publish(self, batch: StreamBatch, outcome: Outcome) -> None:
         progress = self._state.progress
-        rows = 0 if batch.vectors is None else len(batch.vectors)
-        progress.offsets = batch.offsets
-        progress.items += rows
-        if progress.on_trial is not None:
-            progress.on_trial += rows
-            if progress.on_trial >= TRIAL_ITEMS or any(u.events for u in outcome.updates):
-                progress.on_trial = None
+        progress.bookmark = batch.bookmark
+        progress.items += 0 if batch.vectors is None else len(batch.vectors)
         entry = self._state.close_batch()
         publication = Publication(
             topics=self._settings.topics,
@@ -82,15 +75,13 @@ class KafkaSink:
             if receipt.journal_offset is not None:
                 self._state.journal_offset = receipt.journal_offset
             if sent is not None:
-                self._monitor.committed(sent, receipt.wall_time)
+                self._report(sent, time.time() - (time.monotonic() - receipt.active))
             self._monitor.in_touch()
 
-        progress = self._state.progress
         self._committer.begin(
             Transaction(
-                offsets=progress.offsets,
-                generation=progress.generation,
-                batch=progress.batch,
+                progress=self._state.progress,
+                size=len(sent.batch.accepted) + len(sent.batch.refused) if sent else 0,
                 journaled=self._checkpointer is not None,
                 journal=list(journal),
                 messages=sent or (),
@@ -98,3 +89,12 @@ class KafkaSink:
             )
         )
         self._next_heartbeat = time.monotonic() + _HEARTBEAT_SECONDS
+
+    def _report(self, sent: Publication, when: float) -> None:
+        self._monitor.committed(sent.batch, sent.outcome, when)
+        if letters := sent.batch.dead_letters(sent.outcome):
+            record, _, _, reason = letters[-1]
+            last = f"{record.topic}[{record.partition}] offset {record.offset}: {reason[:500]}"
+            self._monitor.set_aside(
+                len(letters), f"in {sent.topics.dead_letters}. The last, at {last}"
+            )

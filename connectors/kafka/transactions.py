@@ -3,41 +3,45 @@
 After any error or silence the producer is thrown away. If the claim is then another instance's,
 this one exits. Otherwise a new producer ends whatever was open, and the claim tells whether the
 transaction went through or must be sent again.
+
+A quota looks like silence. So every acknowledgement counts as an answer, a transaction that ran out
+of time gets more of it, and the batches after a slow one are smaller.
 """
 
 import logging
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kafka import KafkaProducer
-from kafka.errors import KafkaError, KafkaTimeoutError
+from kafka.errors import AuthorizationError, KafkaError, KafkaTimeoutError, RetriableError
 
 from stream_cluster.connectors.kafka.claims import Claim, Group
 from stream_cluster.connectors.kafka.clients import (
     BATCH_BYTES,
+    BrokerError,
     Clients,
     discard,
     in_background,
-    is_refusal,
 )
+from stream_cluster.connectors.kafka.messages import Outgoing
 from stream_cluster.connectors.kafka.sending import send_confirmed
-from stream_cluster.connectors.kafka.topics import TopicFacts
-from stream_cluster.connectors.service.errors import BrokerError, FencedError
-from stream_cluster.connectors.service.messages import Message
+from stream_cluster.connectors.kafka.settings import KafkaSettings
+from stream_cluster.connectors.kafka.topics import TopicFacts, prepare_topics
+from stream_cluster.connectors.service.errors import FencedError
 from stream_cluster.connectors.service.monitor import Monitor
-from stream_cluster.connectors.service.progress import Offsets
-from stream_cluster.connectors.service.settings import ServiceSettings
+from stream_cluster.connectors.service.progress import Progress
 
+_TRANSACTION_MS = 60_000
+_MOST_STRETCH = 8  # Brokers allow a transaction 15 minutes.
+_SLOW_SECONDS = 5.0
 _SILENCE_SECONDS = 20.0
 _SUCCESSOR_SECONDS = 5.0  # Time for whoever fenced us to commit its claim.
 _STOP_GRACE_SECONDS = 10.0
 _MOST_ATTEMPTS = 6  # Against a broker that answers; one that does not is waited for.
-_UNACKNOWLEDGED_MESSAGES = 20_000
-_UNACKNOWLEDGED_BYTES = 32 << 20
 
 _log = logging.getLogger(__name__)
 
@@ -48,12 +52,11 @@ class LostTrackError(Exception):
 
 @dataclass(kw_only=True)
 class Transaction:
-    offsets: Offsets
-    generation: int
-    batch: int
+    progress: Progress  # After it. It is read when the transaction is begun.
     journaled: bool
+    size: int = 0  # Input items answered.
     journal: list[tuple[bytes, bytes]] = field(default_factory=list)
-    messages: Iterable[Message] = ()  # Iterated again if the transaction is sent again.
+    messages: Iterable[Outgoing] = ()  # Iterated again if the transaction is sent again.
     on_commit: Callable[["Receipt"], None] | None = None  # Called by `settle`.
 
 
@@ -62,11 +65,11 @@ class Receipt:
     """What one attempt has achieved so far."""
 
     journal_offset: int | None = None
-    wall_time: float = field(default_factory=time.time)
+    began: float = field(default_factory=time.monotonic)
     active: float = field(default_factory=time.monotonic)
 
-    def touch(self) -> None:
-        self.wall_time, self.active = time.time(), time.monotonic()
+    def touch(self, _: object = None) -> None:
+        self.active = time.monotonic()
 
 
 @dataclass
@@ -82,13 +85,15 @@ class Committer:
         self,
         clients: Clients,
         group: Group,
-        settings: ServiceSettings,
+        settings: KafkaSettings,
         facts: TopicFacts,
         monitor: Monitor,
         stop: threading.Event,
     ) -> None:
         self._clients, self._group, self._monitor, self._stop = clients, group, monitor, stop
-        self._name, self._journal_topic = settings.name, settings.topics.journal
+        self._settings, self._name = settings, settings.name
+        self._stretch = 1  # Multiplies the time limits.
+        self.most_messages = settings.batch_size  # That the next batch should hold.
         self._request_bytes = max(facts.dead_letter_bytes, 1 << 20) + (64 << 10)
         self._batch_bytes = min(facts.batch_bytes, BATCH_BYTES)
         self._owner, self._serial = secrets.token_hex(8), 0
@@ -106,6 +111,9 @@ class Committer:
             transactional_id=self._name,
             max_request_size=self._request_bytes,
             batch_size=self._batch_bytes,
+            transaction_timeout_ms=_TRANSACTION_MS * self._stretch,
+            delivery_timeout_ms=2 * _TRANSACTION_MS * self._stretch,
+            request_timeout_ms=_TRANSACTION_MS // 2 * self._stretch,
         )
         self._wait(in_background(self._producer.init_transactions), Receipt(), patience=65.0)
         self.claim = self._group.claim(settled=True)
@@ -113,7 +121,7 @@ class Committer:
     def begin(self, transaction: Transaction) -> None:
         """Settle the transaction before, then start this one in the background."""
         self.settle()
-        self._attempt = self._start(transaction)
+        self._attempt = self._start(replace(transaction, progress=replace(transaction.progress)))
 
     def commit(self, transaction: Transaction) -> None:
         self.begin(transaction)
@@ -126,17 +134,20 @@ class Committer:
             return
         for failures in range(1, _MOST_ATTEMPTS + 1):
             try:
-                self._wait(attempt.done, attempt.receipt, _SILENCE_SECONDS)
+                self._wait(attempt.done, attempt.receipt, _SILENCE_SECONDS * self._stretch)
                 break
+            except AuthorizationError:
+                raise
             except KafkaError as error:
-                if is_refusal(error):
-                    raise
+                if time.monotonic() - attempt.receipt.began > _SILENCE_SECONDS:
+                    self._stretch = min(2 * self._stretch, _MOST_STRETCH)
                 if self._went_through(attempt.claim, error):
                     break
                 if failures == _MOST_ATTEMPTS:
                     raise
                 attempt = self._start(attempt.transaction)
         self.claim = attempt.claim
+        self._pace(attempt.transaction.size, attempt.receipt.active - attempt.receipt.began)
         if attempt.transaction.on_commit is not None:
             attempt.transaction.on_commit(attempt.receipt)
 
@@ -145,14 +156,18 @@ class Committer:
             discard(self._producer)
         self._producer = None
 
+    def _pace(self, size: int, seconds: float) -> None:
+        if size and seconds > _SLOW_SECONDS:
+            self.most_messages = min(self.most_messages, int(size * _SLOW_SECONDS / seconds) + 1)
+        elif size and seconds < _SLOW_SECONDS / 2:
+            self.most_messages = min(2 * self.most_messages, self._settings.batch_size)
+
     def _start(self, transaction: Transaction) -> _Attempt:
         self._serial += 1
-        place = transaction.generation, transaction.batch, transaction.journaled
-        claim, receipt, producer = (
-            Claim(self._owner, self._serial, *place),
-            Receipt(),
-            self._producer,
-        )
+        progress, receipt, producer = transaction.progress, Receipt(), self._producer
+        input_id = progress.bookmark["topic_ids"].get(self._settings.topics.input)
+        place = progress.generation, progress.batch, transaction.journaled, input_id
+        claim = Claim(self._owner, self._serial, *place)
         done = in_background(lambda: self._send(producer, transaction, claim, receipt))
         return _Attempt(transaction, claim, receipt, done)
 
@@ -161,17 +176,20 @@ class Committer:
     ) -> None:
         producer.begin_transaction()
         journal = [
-            producer.send(self._journal_topic, value, key, partition=0)
+            producer.send(self._settings.topics.journal, value, key, partition=0)
             for key, value in transaction.journal
         ]
+        for part in journal:
+            part.add_callback(receipt.touch)
+            if transaction.size:  # Slow is not ill, and a restart would only begin it again.
+                part.add_callback(lambda _: self._monitor.in_touch())
         # commit_transaction() can return without committing if a send fails while it waits, so
         # every send is confirmed first.
-        for messages in _portions(transaction.messages):
-            send_confirmed(producer, messages)
-            receipt.touch()
+        send_confirmed(producer, transaction.messages, receipt.touch)
         offsets = [part.get().offset for part in journal]
         receipt.journal_offset = offsets[0] if offsets else None
-        producer.send_offsets_to_transaction(claim.on(transaction.offsets), self._name)
+        read = claim.on(transaction.progress.bookmark["offsets"])
+        producer.send_offsets_to_transaction(read, self._name)
         producer.commit_transaction()
         receipt.touch()
 
@@ -187,19 +205,20 @@ class Committer:
         self._monitor.retries.inc()
         before = self.claim
         self.close()
-        # Only a lost producer epoch can mean a successor that has not yet claimed.
-        suspicious = any(word in f"{error!r} {error}" for word in ("Fenced", "Epoch"))
+        # Anything but a network fault can mean a successor that has not yet claimed.
+        suspicious = not isinstance(error, RetriableError)
         quiet_until = time.monotonic() + (_SUCCESSOR_SECONDS if suspicious else 0.5)
         next_warning = 0.0
         while True:
             try:
                 self._yield_to_successor(self._group.claim(settled=False), before)
                 if time.monotonic() >= quiet_until:
+                    prepare_topics(self._clients, self._settings)  # One may have been deleted.
                     self.take_over()
                     break
+            except AuthorizationError:
+                raise
             except (KafkaError, BrokerError) as trouble:
-                if is_refusal(trouble):
-                    raise
                 if time.monotonic() >= next_warning:
                     _log.warning("Waiting for the broker. %s", trouble)
                     next_warning = time.monotonic() + 30
@@ -227,15 +246,3 @@ class Committer:
                 f"Stopped while Kafka at {self._clients.address} was not answering. Nothing was "
                 "lost: the next start goes on from the last commit."
             )
-
-
-def _portions(messages: Iterable[Message]) -> Iterator[list[Message]]:
-    """As many as may be unacknowledged at once. The last portion may be empty."""
-    portion, size = [], 0
-    for message in messages:
-        portion.append(message)
-        size += len(message[2])
-        if len(portion) >= _UNACKNOWLEDGED_MESSAGES or size >= _UNACKNOWLEDGED_BYTES:
-            yield portion
-            portion, size = [], 0
-    yield portion

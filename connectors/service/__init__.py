@@ -1,1 +1,1 @@
-"""The processing loop, and the parts of a service that know nothing of Kafka."""
+"""The parts of a long-running service that do not depend on where its messages come from."""

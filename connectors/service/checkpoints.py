@@ -51,6 +51,11 @@ class Checkpointer:
         if not self._is_saved(loaded):  # Else a crash loop would replay ever more.
             self._due_time = time.monotonic()
 
+    @property
+    def needed_offset(self) -> int:
+        """Where a recovery would begin in the journal."""
+        return self._newest.journal_offset if self._newest else 0
+
     def due(self) -> bool:
         # An idle stream rests only when both are current, so that removed items leave the disk.
         if self._is_saved(self._older) or (self._writer is not None and self._writer.is_alive()):

@@ -15,7 +15,5 @@ class RecoveryError(StreamClusterError):
     exit_code = 4
 
 
-class BrokerError(StreamClusterError):
-    """The broker cannot be reached, or refuses what the service needs."""
-
-    exit_code = 5
+class StoppedError(Exception):
+    """A signal came while the service was waiting, with nothing half done."""

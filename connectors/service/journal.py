@@ -1,4 +1,4 @@
-"""Journal entries: what each batch did, cut into records that any broker accepts."""
+"""Journal entries: what each batch did, cut into records of a size that any log accepts."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

@@ -26,7 +26,3 @@ def configure_logging(format: str, level: str) -> None:
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.captureWarnings(True)
     logging.getLogger("stream_cluster").setLevel(level.upper())
-    # The client warns at every retry. It stays above DEBUG, where it logs passwords and data.
-    client = logging.getLogger("kafka")
-    client.addHandler(logging.NullHandler())
-    client.propagate = level == "debug"

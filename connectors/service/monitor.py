@@ -23,8 +23,8 @@ from prometheus_client import (
 
 from stream_cluster.base.errors import InputError
 from stream_cluster.base.types import NOISE
-from stream_cluster.connectors.service.admission import REMOVAL, DeadLetter
-from stream_cluster.connectors.service.messages import Publication
+from stream_cluster.connectors.loop import Outcome
+from stream_cluster.connectors.service.admission import REMOVAL, StreamBatch
 from stream_cluster.connectors.service.state import ServiceState
 
 _STALLED_SECONDS = 30.0
@@ -38,6 +38,7 @@ _log = logging.getLogger(__name__)
 class Monitor:
     def __init__(self) -> None:
         self.lag = 0
+        self.blockage: str | None = None  # Why input is left unread.
         self._clusters = 0
         self._checkpointed = np.nan
 
@@ -50,7 +51,7 @@ class Monitor:
         self._dead_letters = Counter("dead_letters", "Input items set aside.", **ours)
         self._events = Counter("events", "Events published.", ["kind"], **ours)
         self._batches = Counter("batches", "Batches committed.", **ours)
-        self.retries = Counter("commit_retries", "Transactions that failed or hung.", **ours)
+        self.retries = Counter("commit_retries", "Commits that failed or hung.", **ours)
         self.checkpoint_failures = Counter("checkpoint_failures", "Failed checkpoints.", **ours)
         self.export_failures = Counter("export_failures", "Failed exports.", **ours)
         self._latency = Histogram(
@@ -63,7 +64,7 @@ class Monitor:
         self._recall.set(np.nan)
         gauges = {
             "items_per_second": ("Arrivals over the last ten seconds.", self._rate),
-            "lag": ("Input offsets not yet read.", lambda: self.lag),
+            "lag": ("Input messages not yet answered.", lambda: self.lag),
             "clusters": ("Published clusters.", lambda: self._clusters),
             "checkpoint_age_seconds": ("Of the newest.", lambda: time.time() - self._checkpointed),
         }
@@ -75,76 +76,70 @@ class Monitor:
         self._served = False
         self._unreported = 0
         self._unreported_dead = 0
-        self._last_dead_letter: DeadLetter | None = None
+        self._last_dead_letter = ""
         self._next_report = self._next_warning = self._next_recall = 0.0
 
     def recovering(self) -> None:
         self._last_commit = None
 
     def in_touch(self) -> None:
-        """A transaction went through. An idle service commits empty ones."""
+        """A commit went through or is under way. An idle service makes empty ones."""
         self._last_commit = time.monotonic()
 
     def checkpointed(self, when: float) -> None:
         self._checkpointed = when
 
-    def committed(self, publication: Publication, when: float) -> None:
-        steps = publication.batch.steps
-        removals = sum(step.row == REMOVAL for step in steps)
+    def committed(self, batch: StreamBatch, outcome: Outcome, when: float) -> None:
+        accepted = batch.accepted
+        removals = sum(item.row == REMOVAL for item in accepted)
         self._batches.inc()
-        self._items.inc(len(steps) - removals)
+        self._items.inc(len(accepted) - removals)
         self._removals.inc(removals)
-        self._recent.append((time.monotonic(), len(steps) - removals))
-        self._unreported += len(steps)
-        if steps and (oldest := min(step.record.timestamp for step in steps)) >= 0:
-            self._latency.observe(max(0.0, when - oldest / 1000))
-        for update in publication.outcome.updates:
+        self._recent.append((time.monotonic(), len(accepted) - removals))
+        self._unreported += len(accepted)
+        if accepted:
+            self._latency.observe(max(0.0, when - min(item.message.sent for item in accepted)))
+        for update in outcome.updates:
             self._relabels.inc(sum(moved.old != NOISE for moved in update.reassignments))
             for event in update.events:
                 self._events.labels(event.kind).inc()
                 if event.kind == "refresh_failed":
                     _log.error("A refresh failed and changed nothing: %s", event.detail)
-        if letters := publication.dead_letters():
-            self._dead_letters.inc(len(letters))
-            self._unreported_dead += len(letters)
-            self._last_dead_letter = letters[-1]
 
-    def observe(self, state: ServiceState, dead_letter_topic: str) -> None:
+    def set_aside(self, count: int, last: str) -> None:
+        self._dead_letters.inc(count)
+        self._unreported_dead += count
+        self._last_dead_letter = last
+
+    def observe(self, state: ServiceState) -> None:
         """Called between batches, on the consuming thread."""
         now = time.monotonic()
-        self._clusters = state.recorder.cluster_count
+        self._clusters = state.engine.internal.cluster_count
         while self._recent and self._recent[0][0] < now - _REPORT_SECONDS:
             self._recent.popleft()
-        if self._served and state.progress.on_trial is None and now >= self._next_recall:
-            recall = state.recorder.sampled_recall()
+        if self._served and state.progress.items and now >= self._next_recall:
+            recall = state.engine.internal.sampled_recall()
             self._recall.set(np.nan if recall is None else recall)
             self._next_recall = now + _RECALL_SECONDS
         if now >= self._next_warning:
-            self.report_dead_letters(dead_letter_topic)
+            self.report_dead_letters()
         if self._unreported and now >= self._next_report:
             facts = {"items": state.progress.items, "clusters": self._clusters, "lag": self.lag}
             line = "%d items so far, in %d clusters; lag %d."
             _log.info(line, *facts.values(), extra={"facts": facts})
             self._unreported, self._next_report = 0, now + _REPORT_SECONDS
 
-    def report_dead_letters(self, topic: str) -> None:
-        if (letter := self._last_dead_letter) is None:
-            return
-        record = letter.record
-        _log.warning(
-            "Set %d item(s) aside in %s. The last, at %s[%d] offset %d: %s",
-            *(self._unreported_dead, topic, record.topic, record.partition, record.offset),
-            letter.reason[:500],
-        )
-        self._unreported_dead, self._last_dead_letter = 0, None
-        self._next_warning = time.monotonic() + _REPORT_SECONDS
+    def report_dead_letters(self) -> None:
+        if self._unreported_dead:
+            _log.warning("Set %d item(s) aside %s", self._unreported_dead, self._last_dead_letter)
+            self._unreported_dead, self._next_warning = 0, time.monotonic() + _REPORT_SECONDS
 
     def health(self) -> tuple[int, str]:
         if (last := self._last_commit) is None:
             return 503, "recovering"
         if (silence := time.monotonic() - last) > _STALLED_SECONDS:
             return 503, f"no commit for {silence:.0f} seconds"
-        return 200, "ok"
+        return (200, "ok") if self.blockage is None else (503, self.blockage)
 
     @contextmanager
     def serving(self, host: str, port: int) -> Iterator[None]:

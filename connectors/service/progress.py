@@ -1,12 +1,7 @@
 """The service's own state beside the engine's. Every journal entry and checkpoint holds it."""
 
-import copy
-from dataclasses import dataclass, field, fields
-from typing import Any, TypeAlias
-
-from stream_cluster.base.types import ItemId
-
-Offsets: TypeAlias = dict[str, dict[int, int]]  # By topic and partition, the next to read.
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
 
 
 @dataclass(slots=True, kw_only=True)
@@ -15,18 +10,20 @@ class Progress:
     generation: int
     batch: int = 0
     items: int = 0  # Arrivals published.
-    offsets: Offsets = field(default_factory=dict)
-    topic_ids: dict[str, str] = field(default_factory=dict)  # Reveal a topic made anew.
+    dropped_items: int = 0  # Those of them that came before the stream's present shape.
     model: str | None = None
-    # Items accepted while their shape may still be outvoted; None once it stands.
-    on_trial: int | None = 0
-    # By partition, a change feed's last delete, whose tombstone is still to come.
-    awaiting_tombstone: dict[int, ItemId] = field(default_factory=dict)
+    # Shapes that were dead-lettered with no good item after them, and `items` at that time.
+    refused_shapes: list[list[Any]] = field(default_factory=list)
+    refused_at: int = 0
+    key_mismatches: int = 0  # Recent rows whose key was not their id, less those whose key was.
+    bookmark: dict[str, Any] = field(default_factory=dict)  # Where reading goes on; the source's.
 
     def to_dict(self) -> dict[str, Any]:
-        return {entry.name: copy.deepcopy(getattr(self, entry.name)) for entry in fields(self)}
+        stored = asdict(self)
+        return {**stored.pop("bookmark"), **stored}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Progress":
-        known = (entry.name for entry in fields(cls))
-        return cls(**{name: stored[name] for name in known if name in stored})
+        rest = dict(stored)
+        own = {entry.name: rest.pop(entry.name) for entry in fields(cls) if entry.name in rest}
+        return cls(**own, bookmark=rest)

@@ -1,4 +1,4 @@
-"""One broker for the whole session, and the service on a thread where no signal is needed."""
+"""Real brokers, and the service on a thread where no signal is needed."""
 
 import gc
 import logging
@@ -21,6 +21,13 @@ from tests.support import require
 def broker():
     require(kafka.available() and which("openssl"), "needs Java 17, Maven and openssl")
     with kafka.Broker(secure=True) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    require(kafka.available(), "needs Java 17 and Maven")
+    with kafka.Cluster() as started:
         yield started
 
 

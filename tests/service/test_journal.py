@@ -36,7 +36,7 @@ def test_a_journal_of_format_1_replays_to_what_was_published(state, records):
     assert labels == json.loads((FIXTURE / "published.json").read_text())
     assert list(snapshot.metadata) == [{"text": f"about {id}"} for id in labels]
     assert state.engine.get_params()["window"] == 40
-    assert state.progress.offsets == {"in": {0: 51}, "out-corrections": {0: 2}}
+    assert state.progress.bookmark["offsets"] == {"in": {0: 51}, "out-corrections": {0: 2}}
     with pytest.raises(ContradictionError):
         state.engine.answer("b2", "c2", same=False)
 

@@ -151,21 +151,6 @@ def test_a_bad_first_message_that_came_alone_is_outvoted_later(pipeline, service
     assert len(stored_labels(tmp_path)) == 13
 
 
-def test_a_new_dimension_or_model_midway_is_refused_naming_both(pipeline, service, tmp_path):
-    flags = ("--state-dir", tmp_path, "--model-field", "model")
-    pipeline.send(upsert(id, vector, model="mini") for id, vector in enumerate(blob(1, 8)))
-    service.to_end(pipeline, *flags)
-    pipeline.send(upsert(id, vector, model="large") for id, vector in enumerate(blob(2, 20)))
-    pipeline.send(upsert(id, vector, model="mini") for id, vector in enumerate(blob(2, 20, 48)))
-    before = stored_labels(tmp_path)
-    service.to_end(pipeline, *flags)
-
-    letters = [letter["reason"] for letter in pipeline.read(pipeline.dead_letters)]
-    assert sum("'large'" in reason and "'mini'" in reason for reason in letters) == 20
-    assert sum("48" in reason and "32" in reason for reason in letters) == 20
-    assert stored_labels(tmp_path) == before
-
-
 def test_upserts_and_tombstones_in_any_order_replay_to_the_snapshot(broker, service, tmp_path):
     pipeline, rng = Pipeline(broker, 2), np.random.default_rng(0)
     vectors = np.concatenate([blob(seed, 300) for seed in range(4)])

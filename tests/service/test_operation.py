@@ -15,7 +15,7 @@ from confluent_kafka import admin as confluent_admin
 from kafka.admin import ConfigResource
 from prometheus_client.parser import text_string_to_metric_families
 
-from stream_cluster.connectors.service.errors import BrokerError
+from stream_cluster.connectors.kafka.clients import BrokerError
 from tests.broker import PASSWORDS, free_ports, make_certificate
 from tests.service.harness import (
     Pipeline,
@@ -54,6 +54,14 @@ def allow(broker, resource, name, operations):
         future.result()
 
 
+def test_the_stand_alone_broker_takes_java_with_it(broker, tmp_path):
+    with Process([], tmp_path, program=("-m", "tests.broker")) as process:
+        process.wait_for_log("is listening")
+        children = psutil.Process(process.popen.pid).children()
+        assert process.terminate() == 0
+    assert children and not any(child.is_running() for child in children)
+
+
 def test_it_creates_its_topics_with_the_right_retention(broker, service, tmp_path):
     pipeline = Pipeline(broker, 3)
     service.to_end(pipeline, "--state-dir", tmp_path)
@@ -88,7 +96,9 @@ def test_with_no_broker_it_says_so_and_exits(tmp_path):
     assert process.log.count("\n") == 1
 
 
-def test_sasl_over_tls_with_only_the_documented_acls(pipeline, service, tmp_path, monkeypatch):
+def test_sasl_over_tls_with_only_the_documented_acls(
+    pipeline, service, tmp_path, monkeypatch, caplog
+):
     broker, places = pipeline.broker, pipeline.send(upserts(TWO_BLOBS))
     flags = ("--state-dir", tmp_path, *secure_flags(broker, "limited"))
     monkeypatch.setenv("STREAM_CLUSTER_KAFKA_SASL_PLAIN_PASSWORD", "not-the-secret")
@@ -115,12 +125,15 @@ def test_sasl_over_tls_with_only_the_documented_acls(pipeline, service, tmp_path
     allow(broker, "GROUP", pipeline.name, ["READ"])
     allow(broker, "TRANSACTIONAL_ID", pipeline.name, ["WRITE"])
     service.to_end(pipeline, *flags)
+    assert f"Cannot check the settings of {pipeline.journal}" in caplog.text
+    for topic in [pipeline.input, *written]:
+        allow(broker, "TOPIC", topic, ["DESCRIBE_CONFIGS"])
     places += pipeline.send(upserts(blob(3, 1000), 100))
     chatty = ("--stop-at-end", "--log-level", "debug", "--export-dir", tmp_path / "exports")
     with Process(pipeline.flags(*flags, *chatty), tmp_path) as process:
         assert process.wait() == 0, process.log
     assert_whole(pipeline, places, tmp_path)
-    assert "Cannot trim" not in process.log
+    assert "Cannot" not in process.log
 
     stored = [file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()]  # The log too.
     stored += [record.value() for topic in written for record in pipeline.records(topic)]

@@ -13,7 +13,7 @@ from kafka.errors import KafkaConnectionError
 from stream_cluster import CheckpointError, Engine, InputError, ShardLostError
 from stream_cluster.connectors.kafka import transactions
 from stream_cluster.connectors.service.errors import FencedError, RecoveryError
-from stream_cluster.engine.recording import Recorder
+from stream_cluster.engine.internal import Internal
 from stream_cluster.state import checkpoint
 from tests.service.harness import (
     Crash,
@@ -111,7 +111,7 @@ def test_a_transaction_that_timed_out_is_not_mistaken_for_fencing(
 
 def test_a_lost_shard_is_recovered_in_place(pipeline, service, tmp_path):
     places = feed(pipeline)
-    with failing(Recorder, "ingest", ShardLostError("shard 1 died"), call=4, after=True):
+    with failing(Internal, "ingest", ShardLostError("shard 1 died"), call=4, after=True):
         service.to_end(pipeline, "--state-dir", tmp_path, "--batch-size", 20)
     assert_whole(pipeline, places, tmp_path)
 
@@ -121,7 +121,7 @@ def test_recovery_in_place_remembers_a_partition_added_meanwhile(pipeline, servi
         pipeline.grow_to(2)
         places = pipeline.send(upserts(blob(1, 20)), partition=1)
         pipeline.wait_for_answers(20)
-        with failing(Recorder, "ingest", ShardLostError("shard 1 died")):
+        with failing(Internal, "ingest", ShardLostError("shard 1 died")):
             places += pipeline.send(upserts(blob(2, 20), 100), partition=1)
             pipeline.wait_for_answers(40)
     assert_whole(pipeline, places, tmp_path)

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from stream_cluster.clusters import refresh
-from stream_cluster.engine.recording import Recorder
+from stream_cluster.compute.cancelling import stop_if_cancelled
+from stream_cluster.engine.internal import Internal
 from tests.service.harness import Crash, Process, assert_whole, failing, upserts, wait_for
 from tests.support import blob
 
@@ -24,7 +25,8 @@ class HeldRefreshes:
         def held(*arguments):
             if threading.current_thread().name == "stream-cluster-refresh":
                 self.started.set()
-                self.released.wait()
+                while not self.released.wait(0.05):
+                    stop_if_cancelled()
                 if self.error:
                     raise self.error
             return real(*arguments)
@@ -74,7 +76,7 @@ def test_a_crash_during_or_just_after_a_refresh(pipeline, service, tmp_path, hel
         if landed:
             held.released.set()
             wait_for(lambda: last_batch(pipeline) > before, "the refresh to land")
-        with failing(Recorder, "poll", Crash):
+        with failing(Internal, "poll", Crash):
             running.expected_to_fail = True
             assert isinstance(running.exception(120), Crash)
     held.released.set()
@@ -100,11 +102,14 @@ ENDLESS_REFRESH = """
 import threading, time
 from stream_cluster.cli import main
 from stream_cluster.clusters import refresh
+from stream_cluster.compute.cancelling import stop_if_cancelled
 
 def endless(*arguments, real=refresh._groups):
     if threading.current_thread() is not threading.main_thread():
         print("Refreshing", flush=True)
-        time.sleep(3600)
+        while True:
+            stop_if_cancelled()
+            time.sleep(0.05)
     return real(*arguments)
 
 refresh._groups = endless

@@ -1,15 +1,13 @@
-"""Packed sends leave in a topic what plain sends would."""
+"""Sends are confirmed, and land where an independent client's would."""
 
 from contextlib import closing
 
 import numpy as np
 import pytest
-from kafka.errors import KafkaError
+from kafka.errors import MessageSizeTooLargeError
 
-from stream_cluster.connectors.kafka import sending
-from stream_cluster.connectors.kafka.clients import Clients, discard
+from stream_cluster.connectors.kafka.clients import BrokerError, Clients, discard
 from stream_cluster.connectors.kafka.sending import send_confirmed
-from stream_cluster.connectors.service.errors import BrokerError
 from tests.service.harness import assert_whole, upserts
 from tests.support import blob
 
@@ -18,10 +16,7 @@ def held(pipeline, topic):
     return sorted((r.partition(), r.offset(), r.key(), r.value()) for r in pipeline.records(topic))
 
 
-@pytest.mark.parametrize("checked", [True, False])
-def test_partitions_and_order_are_those_of_an_independent_client(pipeline, monkeypatch, checked):
-    if not checked:
-        monkeypatch.setattr(sending, "_CHECKED_RELEASES", ())
+def test_partitions_and_order_are_those_of_an_independent_client(pipeline):
     rng = np.random.default_rng(0)
     sizes = rng.choice([1, 63, 64, 200, 9_000, 30_000], 1500, p=[0.1, 0.1, 0.1, 0.65, 0.04, 0.01])
     records = [(f"kéy{rng.integers(300)}".encode(), rng.bytes(size)) for size in sizes]
@@ -34,12 +29,12 @@ def test_partitions_and_order_are_those_of_an_independent_client(pipeline, monke
     assert held(pipeline, ours) == held(pipeline, theirs)
 
 
-def test_a_packed_message_that_the_broker_refuses_is_an_error(pipeline):
+def test_a_message_that_the_broker_refuses_is_an_error(pipeline):
     topic = f"{pipeline.name}-small"
     pipeline.broker.create_topic(topic, max_message_bytes=2000)
     messages = [(topic, b"key", bytes(size)) for size in (10, 5000)]
     producer = Clients(pipeline.broker.address).producer(linger_ms=60_000)
-    with pytest.raises(KafkaError, match="too large"):
+    with pytest.raises(MessageSizeTooLargeError):
         send_confirmed(producer, messages)
     discard(producer)
 

@@ -12,13 +12,13 @@ import numpy as np
 import orjson
 
 from stream_cluster.base.types import NOISE, ItemId
+from stream_cluster.connectors.kafka.settings import Topics
 from stream_cluster.connectors.loop import Outcome
-from stream_cluster.connectors.service.admission import REMOVAL, DeadLetter, Record, StreamBatch
-from stream_cluster.connectors.service.settings import Topics
+from stream_cluster.connectors.service.admission import REMOVAL, StreamBatch
 
 VERSION = 1
 
-Message: TypeAlias = tuple[str, bytes, bytes]  # Topic, key and value.
+Outgoing: TypeAlias = tuple[str, bytes, bytes]  # Topic, key and value.
 
 _LONGEST_REASON = 2_000
 _LONGEST_KEY = 8_192
@@ -38,7 +38,7 @@ class Publication:
     publish_expired: bool
     dead_letter_bytes: int  # The largest message that the dead-letter topic takes.
 
-    def __iter__(self) -> Iterator[Message]:
+    def __iter__(self) -> Iterator[Outgoing]:
         head = {"v": VERSION, "generation": self.generation, "batch": self.number}
         for assignment in self._assignments():
             yield self.topics.output, _key(assignment["id"]), orjson.dumps(head | assignment)
@@ -49,17 +49,12 @@ class Publication:
         for key, letter in self._dead_letter_bodies():
             yield self.topics.dead_letters, key, orjson.dumps(head | letter)
 
-    def dead_letters(self) -> list[DeadLetter]:
-        records = self.batch.correction_records
-        refused = self.outcome.refusals.items()
-        return self.batch.dead_letters + [DeadLetter(records[n], 0, None, r) for n, r in refused]
-
     def _assignments(self) -> Iterator[dict[str, Any]]:
         if (arrivals := self.outcome.arrivals) is not None:
             labels = arrivals.labels.tolist()
             novelty = arrivals.novelty.astype(np.float64).round(6).tolist()  # NaN is sent as null.
-        for record, index, id, row in self.batch.steps:
-            source = _source(record, index)
+        for message, index, id, row in self.batch.accepted:
+            source = _source(message.origin, index)
             if row == REMOVAL:
                 yield {"id": id, "cluster": NOISE, "reason": "removed", "source": source}
             else:
@@ -82,10 +77,10 @@ class Publication:
 
     def _dead_letter_bodies(self) -> Iterator[tuple[bytes, dict[str, Any]]]:
         room = max(0, self.dead_letter_bytes - _DEAD_LETTER_OVERHEAD) // 4 * 3
-        previous, repeated = None, 0
-        for record, index, id, reason in self.dead_letters():
+        previous, repeated = object(), 0
+        for record, index, id, reason in self.batch.dead_letters(self.outcome):
             # Thousands of bad items in one large message must not each carry all of it.
-            repeated = repeated + len(record.value or b"") if record is previous else 0
+            repeated = (repeated + len(record.value or b"")) * (record is previous)
             previous = record
             value = record.value and record.value[: room if repeated <= _REPEATED_BYTES else 0]
             key = record.key and record.key[:_LONGEST_KEY]
@@ -106,7 +101,7 @@ def _key(id: ItemId) -> bytes:
     return str(id).encode()
 
 
-def _source(record: Record, index: int) -> dict[str, Any]:
+def _source(record: Any, index: int) -> dict[str, Any]:
     return {
         "topic": record.topic,
         "partition": record.partition,

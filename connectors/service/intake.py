@@ -1,0 +1,70 @@
+"""Messages that were read and not yet answered: which of them make the next batch."""
+
+import logging
+import time
+
+from stream_cluster.connectors.service.admission import Message
+from stream_cluster.connectors.service.settings import ServiceSettings
+from stream_cluster.connectors.service.shape import FEW, VOTERS, Shape, ShapeRule
+from stream_cluster.connectors.service.state import ServiceState
+
+_BATCH_BYTES = 16 << 20
+# How far to read on, to learn whether messages of another shape are strays.
+_LOOK_AHEAD_MESSAGES = 10_000
+_LOOK_AHEAD_BYTES = 64 << 20
+_QUIET_SECONDS = 5.0
+
+_log = logging.getLogger(__name__)
+
+
+class NewShapeError(Exception):
+    """The window must be dropped before the next batch is taken."""
+
+
+class Intake:
+    def __init__(self, state: ServiceState, settings: ServiceSettings) -> None:
+        self.waiting: list[Message] = []
+        self.blockage: str | None = None  # Why nothing is taken until an operator acts.
+        self._rule, self._batch_size = ShapeRule(state, settings), settings.batch_size
+        self._doubted_since: float | None = None
+        self._decided = 0  # Messages at the front that are known to fit or to be strays.
+
+    @property
+    def in_doubt(self) -> bool:
+        return self._doubted_since is not None
+
+    def is_full(self) -> bool:
+        count, size = len(self.waiting), sum(message.size for message in self.waiting)
+        if self.in_doubt:
+            return count >= _LOOK_AHEAD_MESSAGES or size >= _LOOK_AHEAD_BYTES
+        return count >= max(self._batch_size, VOTERS) or size >= _BATCH_BYTES
+
+    def take(self, most: int, *, behind: bool, ended: bool) -> tuple[list[Message], Shape | None]:
+        """The next batch's messages and shape. `behind`: more can be read. `ended`: none will."""
+        rule, waiting = self._rule, self.waiting
+        if waiting and not rule.established and rule.conflicts():
+            raise NewShapeError
+        seen = waiting if self.in_doubt else waiting[: max(most, VOTERS)]
+        tally = rule.tally([message.items for message in seen])
+        decided = max(tally.decided, self._decided)
+        if waiting and not decided:
+            if self._doubted_since is None or (behind and not self.is_full()):
+                self._doubted_since = self._doubted_since or time.monotonic()
+                return [], tally.shape
+            if rule.gives_way(tally):
+                raise NewShapeError
+            quiet = ended or time.monotonic() > self._doubted_since + _QUIET_SECONDS
+            if not (quiet and rule.refuse_unfollowed(tally)):
+                hopeless = (quiet and rule.established) or tally.others.total() > FEW
+                if hopeless and self.blockage is None:
+                    self.blockage = tally.advice()
+                    _log.error("%s", self.blockage)
+                return [], tally.shape
+            decided = len(waiting)
+
+        count = size = 0
+        while count < min(decided, most) and size < _BATCH_BYTES:
+            count, size = count + 1, size + waiting[count].size
+        self.waiting, self._decided = waiting[count:], decided - count
+        self._doubted_since = self.blockage = None
+        return waiting[:count], tally.shape
