@@ -1,7 +1,5 @@
 """Flags for clustering, and for finding embeddings in records and files."""
 
-from collections.abc import Mapping
-from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Literal
 
 from stream_cluster.cli.flags import Group, flag
@@ -121,27 +119,5 @@ class FileJob(Group, section="Reading a file"):
 
     records: Records
     reading: Reading
-    batch_size: int | None = flag(
-        None,
-        "Rows that the engine takes at a time.",
-        "N",
-        min=1,
-        show_default="1000, less with a small window",
-    )
+    batch_size: int = flag(1000, "Rows that the engine takes at a time.", "N", min=1)
     clustering: Clustering
-
-
-def _picked(kind: Any, flags: Mapping[str, Any]) -> Any:
-    return kind(**{each.name: flags[each.name] for each in fields(kind) if each.name in flags})
-
-
-def engine_settings(flags: Mapping[str, Any]) -> Any:
-    return _picked(Clustering, flags).engine_settings()
-
-
-def message_layout(flags: Mapping[str, Any]) -> Any:
-    return _picked(Records, flags).layout(text_names=flags.get("text_names", ()))
-
-
-def file_options(flags: Mapping[str, Any]) -> Any:
-    return _picked(Reading, flags).file_options()
