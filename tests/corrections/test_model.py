@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from stream_cluster import ContradictionError, Engine, InputError
-from stream_cluster.engine.recording import Recorder
 
 
 class Model:
@@ -206,15 +205,15 @@ def test_corrections_follow_the_model(seed, fixes, tmp_path):
 @pytest.mark.parametrize("seed", range(2))
 def test_replay_reaches_the_same_corrections_and_goes_on(seed):
     engine, driver = Engine(metric="euclidean", window=200), Driver(seed, fixes=True)
-    recorder = Recorder(engine)
+    engine.internal.record()
     for _ in range(40):
         driver.step(engine)
-    recorder.drain()
+    engine.internal.drain()
     standby = copy.deepcopy(engine).set_params(granularity=20)
     for _ in range(80):
         driver.step(engine)
 
-    Recorder(standby).replay(recorder.drain())
+    standby.internal.replay(engine.internal.drain())
     assert standby._core.corrections.record() == engine._core.corrections.record()
     driver.model.check(standby)
     for _ in range(30):

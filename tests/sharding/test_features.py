@@ -5,7 +5,6 @@ import pyarrow.parquet as pq
 import pytest
 
 from stream_cluster import Engine
-from stream_cluster.engine.recording import Recorder
 from tests.sharding.streams import assert_same_window, feed, topics
 
 pytestmark = pytest.mark.usefixtures("crews")
@@ -63,10 +62,10 @@ def test_exports(engines, tmp_path):
 def test_a_journal_replays_on_other_shards(shards, tmp_path):
     engine = feed(Engine(index="hnsw", window=500, shards=3), X[:400], 100)
     engine.save(tmp_path / "checkpoint")
-    recorder = Recorder(engine)
+    engine.internal.record()
     feed(engine, X[400:], 100).remove(range(600, 700))
     recovered = Engine.load(tmp_path / "checkpoint", shards=shards)
-    Recorder(recovered).replay(recorder.drain())
+    recovered.internal.replay(engine.internal.drain())
     for name in ("ids", "labels", "vectors"):
         assert np.array_equal(getattr(recovered.snapshot(), name), getattr(engine.snapshot(), name))
-    assert recorder.sampled_recall() >= 0.95
+    assert engine.internal.sampled_recall() >= 0.95
