@@ -79,10 +79,11 @@ def _numbers_per_row(source: Source, parquet: Any, names: list[str]) -> int:
     """A row is read whole or not at all, so an oversize list must be told from the footer."""
     most = 1
     for at, leaf in enumerate(parquet.schema):
-        name = next((name for name in names if leaf.path.startswith(f"{name}.")), None)
-        if name is None or not leaf.max_repetition_level:
+        owners = (name for name in names if leaf.path.startswith(f"{name}."))
+        if not leaf.max_repetition_level or (name := next(owners, None)) is None:
             continue
         is_flat = leaf.max_repetition_level == 1
+        is_vector = is_flat and leaf.physical_type in ("FLOAT", "DOUBLE")
         for number in range(parquet.num_row_groups):
             group = parquet.metadata.row_group(number)
             values, rows = group.column(at).num_values, max(1, group.num_rows)
@@ -90,7 +91,7 @@ def _numbers_per_row(source: Source, parquet: Any, names: list[str]) -> int:
                 values - MAX_LIST_LENGTH,
                 MAX_DIMENSION if is_flat else MAX_LIST_LENGTH,
             )
-            if is_flat and 4 * MAX_LIST_LENGTH < excess <= rows * longest:
+            if is_vector and 4 * MAX_LIST_LENGTH < excess <= rows * longest:
                 # Among many rows, one huge list leaves the mean low. The first rows show it up.
                 first = next(parquet.iter_batches(8, [number], [name], use_threads=False))[0]
                 lists = [cell for cell in first.to_pylist() if isinstance(cell, list)]

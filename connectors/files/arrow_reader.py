@@ -1,5 +1,6 @@
 """The rows of Parquet, Arrow and Delta Lake tables."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import count, pairwise
 from typing import Any
@@ -23,6 +24,8 @@ def read_table(source: Source) -> Iterator[Row]:
     try:
         names: list[str] = []
         for part in open_parts(source):
+            if repeated := [name for name, n in Counter(part.schema.names).items() if n > 1]:
+                raise source.error(f"two columns are named {repeated[0]!r}. Rename one")
             if not names and (columns := _describe_part(part)):
                 names, plan = [column.name for column in columns], plan_table(source, columns)
                 if "indices" in names and fold(plan.layout.vector_field) == "values":
@@ -62,7 +65,7 @@ def _read_part(
 
 def _describe_part(part: Part) -> list[Column]:
     """Nothing if it has no rows. Only numbers and text are sampled: a list's type says enough."""
-    plain = [field.name for field in part.schema if _is_number(field.type) or field.type in _TEXTS]
+    plain = [field.name for field in part.schema if _is_number(field.type) or _is_text(field.type)]
     sample = next((batch for batch in part.batches(plain) if batch.num_rows), None) if plain else {}
     if sample is None:
         return []
@@ -72,7 +75,7 @@ def _describe_part(part: Part) -> list[Column]:
         if _is_number(kind):
             numbers = _floats(sample[name])
             columns.append(Column(name, "number", numbers[np.isfinite(numbers)].tolist()))
-        elif kind in _TEXTS:
+        elif _is_text(kind):
             cells = [cell for cell in sample[name][:50].to_pylist() if cell]
             columns.append(describe_text(name, cells, looks_like_vector))
         elif _is_vector(kind):
@@ -86,6 +89,10 @@ def _describe_part(part: Part) -> list[Column]:
 
 def _is_number(kind: Any) -> bool:
     return any(f(kind) for f in (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal))
+
+
+def _is_text(kind: Any) -> bool:
+    return (kind.value_type if pa.types.is_dictionary(kind) else kind) in _TEXTS
 
 
 def _is_vector(kind: Any) -> bool:

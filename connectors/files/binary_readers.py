@@ -6,7 +6,7 @@ from itertools import count
 import msgpack
 
 from stream_cluster.connectors.decoding import RecordDecoder
-from stream_cluster.connectors.decoding.binary import byte_count
+from stream_cluster.connectors.decoding.binary import byte_count, other_float_type
 from stream_cluster.connectors.decoding.items import fault
 from stream_cluster.connectors.decoding.limits import MAX_ROW_BYTES
 from stream_cluster.connectors.files.source import MAX_LIST_LENGTH, Row, Source
@@ -53,5 +53,10 @@ def read_raw(source: Source) -> Iterator[Row]:
             raise source.error(
                 f"{len(raw)} bytes are left after {row:,} vectors of {size:,} bytes. "
                 "It is cut off, or --dimension or --vector-dtype is wrong"
+            )
+        if row == 0 and layout.vector_dtype == "float32" and (dtype := other_float_type(raw)):
+            raise source.error(
+                f"its bytes look like {dtype} numbers. Pass --vector-dtype {dtype}, or save them "
+                "as .npy if they are float32"
             )
         yield Row(f"row {row}", [decoder.decode_row(raw, {})])

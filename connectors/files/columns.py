@@ -35,7 +35,8 @@ _AXIS = re.compile(
     r"coord|axis|pca?|svd|umap|t_?sne|lat(itude)?|lo?ng?|longitude)[_.\[]*\d*\]?|(umap|tsne)_.*"
 )
 _CONTENT_NAME = re.compile(
-    r"(.*_)?(text|title|subject|body|content|description|message|comment|summary|review|sentence)s?"
+    r"(.*_)?(text|title|subject|headline|body|content|description|message|comment|summary|review|"
+    r"sentence|question|query|prompt|utterance|note|issue|ticket|document)s?"
 )
 # Three words, a script without spaces, JSON, or more characters than any id or hash has.
 _CONTENT = re.compile(r"([^\W\d]\S* +){2}[^\W\d]|[^\0-\u0dff]{6}|^[\[{]|\S{65}")

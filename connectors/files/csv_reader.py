@@ -1,8 +1,10 @@
 """CSV and its relatives, with a vector per cell or one number per column."""
 
 import csv
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice, pairwise
 from typing import TypeVar
 
@@ -33,16 +35,13 @@ _SPREADSHEET_DAYS = (25_569, 73_051)  # The years 1970 to 2099.
 def read_csv(source: Source) -> Iterator[Row]:
     text = source.table_lines()
     head = _take(text, len, _SNIFFED_CHARACTERS, fewest=2)
-    if source.options.header_line is None and is_word2vec(head):
+    if is_word2vec(head):
         yield from read_word2vec(source, chain(head, text))
         return
     delimiter = csv_layout.find_delimiter(source, "".join(head))
     lines = _parse(source, chain(head, text), delimiter)
     sample = _take(lines, lambda line: len(line.text), _SAMPLE_CHARACTERS, fewest=20)
-    if not sample:
-        return
-
-    header_at = csv_layout.find_header(source, sample)
+    header_at = csv_layout.find_header(source, sample) if sample else None
     if header_at is None:
         header = None
         while sample and sample[0].text.startswith("#"):  # np.savetxt's comments
@@ -167,25 +166,18 @@ class _Table:
 
     def _vector(self, cells: list[str]) -> Array:
         numbers = [cells[at] for at in self._plan.dimensions]
-        joined = "".join(numbers)
-        if self._decimal == "." and "_" not in joined:  # Python reads 1_0 as ten.
-            try:
-                vector = np.array(list(map(float, numbers)))
-                if np.isfinite(vector).all():
+        if self._decimal == "." and "_" not in "".join(numbers):  # Python reads 1_0 as ten.
+            with suppress(ValueError):
+                if np.isfinite(vector := np.array(list(map(float, numbers)))).all():
                     return vector
-            except ValueError:
-                pass
         return np.array([self._number(cells[at], self._names[at]) for at in self._plan.dimensions])
 
     def _number(self, cell: str, column: str) -> float:
         foreign_mark = "," if self._decimal == "." else "."
-        try:
-            if foreign_mark not in cell and "_" not in cell:
-                number = float(cell.replace(",", ".").replace("\u2212", "-"))
-                if number - number == 0:
-                    return number
-        except ValueError:
-            pass
+        with suppress(ValueError):
+            number = float(cell.replace(",", ".").replace("\u2212", "-"))
+            if math.isfinite(number) and foreign_mark not in cell and "_" not in cell:
+                return number
         if not cell.strip():
             raise BadValueError(f"column {column!r} is empty")
         advice = ""

@@ -17,6 +17,7 @@ import numpy as np
 from stream_cluster.base.errors import InputError
 from stream_cluster.connectors.decoding import Item, Layout
 from stream_cluster.connectors.decoding.items import excerpt, fault
+from stream_cluster.connectors.decoding.records import NO_MODEL
 from stream_cluster.connectors.files.binary_readers import read_msgpack, read_raw
 from stream_cluster.connectors.files.csv_reader import read_csv
 from stream_cluster.connectors.files.json_reader import read_json
@@ -55,6 +56,7 @@ _OTHER_SUFFIXES = {
     "mpk": "msgpack",
     "f32": "float32",
 }
+_DAMAGE = (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile)
 _VOTING_ITEMS = 200
 _ROWS_TO_JUDGE = 10
 
@@ -66,7 +68,8 @@ def open_rows(path: str | Path, layout: Layout, options: FileOptions) -> Iterato
         source = Source(path, layout, options, cleanup)
         format = _format_of(source)
         source.options = replace(options, format=format)
-        named = (layout.vector_field, layout.id_field, layout.time_field)
+        model_field = layout.model_field != NO_MODEL and layout.model_field
+        named = (layout.vector_field, layout.id_field, layout.time_field, model_field)
         if format in ("npy", "float32") and (any(named) or layout.keep):
             raise source.error(
                 "it holds only vectors, so --keep and the --*-field flags have nothing to name. "
@@ -116,13 +119,7 @@ class Rows:
             raise self._source.error(
                 f"its text is not {self._source.options.encoding}. Check --encoding"
             ) from None
-        except (
-            EOFError,
-            zlib.error,
-            lzma.LZMAError,
-            gzip.BadGzipFile,
-            zipfile.BadZipFile,
-        ) as error:
+        except _DAMAGE as error:
             raise self._source.error(f"it is damaged, cut off or misnamed ({error})") from None
 
     def _checked(self) -> Iterator[Row]:

@@ -9,6 +9,7 @@ from stream_cluster.connectors.decoding.items import fault
 from stream_cluster.connectors.files.source import Row, Source
 
 _COUNTS = re.compile(r"(\d{1,12}) (\d{1,9})\s*")
+_ENDS_IN_NUMBER = re.compile(r" -?\d+\.\d\S*$")
 
 
 def is_word2vec(head: list[str]) -> bool:
@@ -31,8 +32,8 @@ def read_word2vec(source: Source, lines: Iterator[str] | None = None) -> Iterato
         word, *numbers = line.rstrip().rsplit(" ", length)  # A few words have spaces in them.
         if reason := source.encoding_fault(line):
             item = fault(reason)
-        elif len(numbers) < length:
-            item = fault(f"it has {len(numbers)} numbers after its word, not {length}")
+        elif len(numbers) < length or _ENDS_IN_NUMBER.search(word):
+            item = fault(f"it has {len(line.split()) - 1} numbers after its word, not {length}")
         else:
             item = decoder.decode_row(numbers, dict.fromkeys(("id", "word", "0"), word))
         rows += 1

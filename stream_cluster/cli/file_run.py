@@ -21,7 +21,6 @@ from stream_cluster.connectors.loop import Batch, process
 from stream_cluster.report.printing import counted
 from stream_cluster.report.text import USUAL_FIELDS, item_texts
 
-_BATCH_SIZE = 1_000
 _CLUSTERS_SHOWN = 5
 _EXAMPLE_WIDTH = 70
 
@@ -53,9 +52,7 @@ class FileRun:
         job, clustering = self._job, self._job.clustering
         set_aside = self.rejects.add if job.reading.skip_bad else None
         with open_rows(source, self._layout, job.reading.file_options()) as rows:
-            batches = FileBatches(
-                rows, job.batch_size or _BATCH_SIZE, clustering.metric, self._held, set_aside
-            )
+            batches = FileBatches(rows, job.batch_size, clustering.metric, self._held, set_aside)
             with _progress_bar() as bar:
                 process(self.engine, self._watched(batches, rows, bar), self.labels)
         self._notes, self._dimension = rows.notes, batches.dimension

@@ -30,6 +30,7 @@ def saved(request, tmp_path):
     [
         FACTS.assign(text="Help"),
         FACTS.assign(complaint="The printer is jammed"),
+        FACTS.assign(complaint=pd.Categorical(["The printer is jammed"] * 12)),
         FACTS.assign(naiyou="\u30ed\u30b0\u30a4\u30f3\u3067\u304d\u307e\u305b\u3093"),
         FACTS.assign(text=TEXTS).rename(columns={"hours": "score1", "score": "score2"}),
         FACTS.assign(features=json.dumps({"type": 1, "values": X[0].tolist()})),

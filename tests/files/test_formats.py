@@ -77,6 +77,12 @@ def test_a_json_list_that_is_cut_off_is_refused(tmp_path):
             read(tmp_path / "cut.json")
 
 
+def test_a_nan_in_a_json_list_is_one_bad_row(tmp_path):
+    records = [RECORDS[0] | {"embedding": [np.nan] * 4}, *RECORDS[1:]]
+    (tmp_path / "items.json").write_text(json.dumps(records, indent=1))
+    assert list(faults(tmp_path / "items.json")) == ["line 2, record 1"]
+
+
 def test_a_line_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(source, "MAX_ROW_BYTES", 1 << 20)
     path = jsonl(tmp_path / "long.jsonl", [RECORDS[0], {"text": "x" * (1 << 20)}])
@@ -297,6 +303,15 @@ def test_raw_bits_and_bfloat16(tmp_path):
         assert np.allclose(vectors(path, vector_dtype="bfloat16"), X, rtol=0.01)
     with pytest.raises(InputError, match="--vector-dtype bfloat16"):
         read(path)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+def test_a_raw_file_of_another_float_type_is_refused(tmp_path, dtype):
+    table = (np.random.default_rng(0).normal(size=(12, 384)) / 20).astype(dtype)
+    table.tofile(raw := tmp_path / "x.f32")
+    with pytest.raises(InputError, match=f"--vector-dtype {dtype}"):
+        read(raw, dimension=384)
+    assert np.allclose(vectors(raw, dimension=384, vector_dtype=dtype), table)
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "npz"])

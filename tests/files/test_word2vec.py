@@ -21,9 +21,14 @@ def test_every_word_is_an_item(tmp_path, name, head, end):
     assert np.array_equal([item.vector for item in items], X)
 
 
-def test_a_short_line_and_a_short_file(tmp_path):
-    (path := tmp_path / "w.txt").write_bytes("\n".join(["13 4", "a 0.5 1.5", *LINES]).encode())
-    assert faults(path) == {"line 2": "it has 2 numbers after its word, not 4"}
+def test_lines_of_another_length_and_a_short_file(tmp_path):
+    (path := tmp_path / "w.txt").write_bytes(
+        "\n".join(["14 4", "a 0.5 1.5", "b" + " 0.5" * 5, *LINES]).encode()
+    )
+    assert faults(path) == {
+        "line 2": "it has 2 numbers after its word, not 4",
+        "line 3": "it has 5 numbers after its word, not 4",
+    }
     path.write_bytes("\n".join(["13 4", *LINES]).encode())
     with pytest.raises(InputError, match="counts 13 words, but 12 follow"):
         read(path)
