@@ -31,7 +31,7 @@ class Calls:
         self, X: Any, *, ids: Any = None, timestamps: Any = None, metadata: Any = None
     ) -> Update:
         """Add a batch of embeddings, one per row. A known id replaces its item."""
-        with self._internal.lock:
+        with self._internal.lock():
             known = getattr(self, "feature_names_in_", None)
             names = checked_columns(X, known)
             update = self._internal.ingest(X, ids, timestamps, metadata)

@@ -135,7 +135,7 @@ class Engine(Calls):
         metadata: Any = None,
     ) -> Self:
         """`ingest`, the scikit-learn way: ignores `y`, and sets `labels_` and `update_`."""
-        with self._internal.lock:
+        with self._internal.lock():
             self.update_ = self.ingest(X, ids=ids, timestamps=timestamps, metadata=metadata)
             self.labels_ = self.update_.labels.copy()
             return self
@@ -150,7 +150,7 @@ class Engine(Calls):
         metadata: Any = None,
     ) -> Self:
         """Start afresh and stream X. `labels_` has each row's last label, whatever the window."""
-        with self._internal.lock:
+        with self._internal.lock():
             core = Core(Settings.checked(self.get_params()))
             rows = checked_rows(core, X, ids, timestamps, metadata)
             if rows is None:
@@ -171,7 +171,7 @@ class Engine(Calls):
             return self
 
     def fit_predict(self, X: Any, y: Any = None, **columns: Any) -> Labels:
-        with self._internal.lock:
+        with self._internal.lock():
             return self.fit(X, **columns).labels_
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -180,7 +180,7 @@ class Engine(Calls):
     def set_params(self, **settings: Any) -> Self:
         """Change settings. A new metric or shards take effect only with `fit`."""
         _check_names(settings)
-        with self._internal.lock:
+        with self._internal.lock():
             self._internal.reconfigure(Settings.checked(self.get_params() | settings))
             self.__dict__.update(settings)
             return self

@@ -24,7 +24,7 @@ from stream_cluster.engine.capture import Capture, restore
 from stream_cluster.engine.checks import checked_ids, checked_rows
 from stream_cluster.engine.core import Change, Core, Operation
 from stream_cluster.engine.recording import joined, packed, unpacked
-from stream_cluster.engine.safety import fork_safe_lock, signals_deferred
+from stream_cluster.engine.safety import FairLock, signals_deferred
 from stream_cluster.engine.snapshot import Snapshot
 from stream_cluster.window import IdKind
 
@@ -34,7 +34,7 @@ _RECALL_SAMPLE = 64
 
 class Internal:
     def __init__(self, core: Core) -> None:
-        self.lock = fork_safe_lock()
+        self.lock = FairLock()
         self._recorded: list[bytes] | None = None
         self.start(core)
 
@@ -45,14 +45,14 @@ class Internal:
         self._unmet: str | None = None  # Why the settings last given cannot take effect.
 
     def close(self) -> None:
-        with self.lock:
+        with self.lock():
             self._closed, self._snapshot = True, None  # A snapshot keeps shards alive.
             if not self._shards_are_inherited:
                 self.core.close()
 
     @contextmanager
     def reading(self) -> Iterator[Core]:
-        with self.lock:
+        with self.lock():
             self.core.check_sound()
             if self._shards_are_inherited:
                 raise StreamClusterError(
@@ -93,7 +93,7 @@ class Internal:
 
     def reconfigure(self, settings: Settings) -> None:
         """Items that a smaller window or age leaves out expire with the next change."""
-        with self.lock, signals_deferred():
+        with self.lock(), signals_deferred():
             core, self._unmet = self.core, None
             if self._closed or settings == core.settings:
                 return
@@ -129,7 +129,7 @@ class Internal:
 
     def drain(self) -> bytes:
         """Every change since the last drain; empty if there was none."""
-        with self.lock:
+        with self.lock():
             changes, self._recorded = self._recorded, []
         return joined(changes) if changes else b""
 

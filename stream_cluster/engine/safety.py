@@ -1,6 +1,4 @@
-"""Keep signals and forks from cutting a change in half."""
-
-from __future__ import annotations
+"""Keep threads, signals and forks from cutting into a change."""
 
 import os
 import signal
@@ -40,27 +38,49 @@ def signals_deferred() -> Iterator[None]:
             handlers[caught[0]](caught[0], None)
 
 
-_locks: WeakSet[threading.RLock] = WeakSet()
+class FairLock:
+    """Re-entrant. A fork waits for it, so the child finds it free and what it guards whole."""
+
+    def __init__(self) -> None:
+        self._lock, self._queue = threading.RLock(), threading.RLock()
+        with _registry:
+            _locks.add(self)
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        # Without a queue, a thread in a tight loop takes the lock back before a waiter wakes.
+        if not self._lock._is_owned():  # type: ignore[attr-defined]  # As `Condition` asks it.
+            with self._queue, self._lock:
+                pass
+        with self._lock:
+            yield
+
+    def clear_queue(self) -> None:
+        self._queue = threading.RLock()
+
+
+_locks: WeakSet[FairLock] = WeakSet()
 _registry = threading.RLock()
 _held = ExitStack()
-
-
-def fork_safe_lock() -> threading.RLock:
-    """A fork waits for this lock, so the child finds it free and what it guards whole."""
-    with _registry:
-        _locks.add(lock := threading.RLock())
-    return lock
 
 
 def _hold_all() -> None:
     _held.enter_context(_registry)
     for lock in list(_locks):
-        _held.enter_context(lock)
+        _held.enter_context(lock())
 
 
 def _release_all() -> None:
     _held.pop_all().close()
 
 
+def _release_in_child() -> None:
+    for lock in _locks:
+        lock.clear_queue()  # Those who waited in it stayed behind.
+    _release_all()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_hold_all, after_in_parent=_release_all, after_in_child=_release_all)
+    os.register_at_fork(
+        before=_hold_all, after_in_parent=_release_all, after_in_child=_release_in_child
+    )

@@ -25,7 +25,7 @@ def repeating(work):
     stop = threading.Event()
 
     def loop():
-        while not stop.wait(0.001):
+        while not stop.is_set():
             work()
 
     with ThreadPoolExecutor(1) as pool:
@@ -95,6 +95,18 @@ def test_a_fork_beside_ingest_gets_a_working_engine():
     work()
     with engine, repeating(work):
         assert all(succeeds_in_a_fork(work) for _ in range(5))
+
+
+def test_a_tight_ingest_loop_starves_no_reader():
+    engine, X = Engine(window=300).partial_fit(blob(1, 300)), blob(2, 50)
+    waits = []
+    with repeating(lambda: engine.ingest(X)):
+        for _ in range(20):
+            time.sleep(0.005)
+            before = engine.sequence
+            with engine.internal.reading() as core:
+                waits.append(core.sequence - before)
+    assert sorted(waits)[15] <= 2
 
 
 def test_a_folder_has_one_schedule(tmp_path):
