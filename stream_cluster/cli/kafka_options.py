@@ -39,7 +39,7 @@ class NewTopics(Group, section="Kafka"):
         "N",
         min=1,
         max=32_767,
-        show_default="as for run's input, or one a broker; up to 3",
+        show_default="up to 3: the input's, or for produce the number of brokers",
     )
 
 

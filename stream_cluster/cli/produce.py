@@ -23,13 +23,13 @@ class Sending(Group, section="Kafka"):
     rate: int | None = flag(None, "Send at most N items a second.", "N", min=1)
 
 
-@with_groups(first=("topic", "bootstrap_servers"), bootstrap_servers="localhost:9092")
+@with_groups(bootstrap_servers="localhost:9092")
 def produce(
     file: Annotated[
         str, typer.Argument(help="Any file that `cluster` reads; - is standard input.")
     ],
-    sending: Sending,
     broker: Broker,
+    sending: Sending,
     reading: Reading,
     records: Records,
 ) -> None:
