@@ -49,7 +49,7 @@ class Sink(Protocol[B_contra]):
         """Called once per batch, in order, before the next one is read."""
 
 
-def process(engine: Engine, source: Source[B], sink: Sink[B], *, recorder: object = None) -> None:
+def process(engine: Engine, source: Source[B], sink: Sink[B]) -> None:
     """Run until the source ends."""
     for batch in source:
         sink.write(batch, _apply(batch, engine))

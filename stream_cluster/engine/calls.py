@@ -136,7 +136,10 @@ class Calls:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a checkpoint folder, atomically. Other threads go on ingesting meanwhile."""
-        self._internal.capture({}).write(path)
+        with self._internal.lock():
+            names = getattr(self, "feature_names_in_", None)
+            capture = self._internal.capture({} if names is None else {"columns": names.tolist()})
+        capture.write(path)
 
     def close(self) -> None:
         """Stop a refresh, and release threads and shards. A closed engine takes no more changes."""

@@ -7,6 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar, cast
 
+from stream_cluster.base.conversions import objects
 from stream_cluster.base.errors import InputError
 from stream_cluster.base.results import Update
 from stream_cluster.base.settings import EMBEDDED, Settings
@@ -117,6 +118,8 @@ class Engine(Calls):
         core, extra = restore(meta, arrays, settings)
         engine = cls(**asdict(core.settings))
         engine.internal.start(core)
+        if "columns" in extra:
+            engine.feature_names_in_ = objects(extra["columns"])
         return engine, extra
 
     @property

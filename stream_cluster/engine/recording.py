@@ -102,13 +102,3 @@ def _unpack_change(data: bytes) -> Change:
         **{name: record[name] for name in _DECIDED_VALUES},
     )
     return Change(record["sequence"], operation, decisions, keys)
-
-
-class Recorder:  # Until its last users have moved to `Engine.internal`.
-    def __new__(cls, engine: Any) -> Any:
-        engine.internal.record()
-        return engine.internal
-
-    @staticmethod
-    def load(path: Any, **runtime: Any) -> Any:
-        return __import__("stream_cluster").Engine.load_with_extra(path, **runtime)

@@ -134,3 +134,10 @@ def test_what_would_be_misread_is_refused(arguments, cause):
 def test_fit_refuses_more_clusters_than_rows():
     with pytest.raises(InputError, match="range is 1 to 20"):
         Engine(n_clusters=21).fit(X)
+
+
+def test_a_checkpoint_remembers_the_order_of_columns(tmp_path):
+    frame = pd.DataFrame(X[:, :3], columns=["x", "y", "z"])
+    Engine().partial_fit(frame).save(tmp_path)
+    with pytest.raises(InputError, match="another order"):
+        Engine.load(tmp_path).ingest(frame[["z", "x", "y"]])
