@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -105,6 +105,8 @@ class Rows:
         self.name = source.name
         self.notes = source.notes
         self.skipped = 0
+        rest = self._explained()
+        self._all = chain(list(islice(rest, 1)), rest)  # A file that is no use is refused at once.
 
     @property
     def fraction(self) -> float | None:
@@ -113,6 +115,9 @@ class Rows:
         return self._rows_read / count if count else self._source.fraction_read
 
     def __iter__(self) -> Iterator[Row]:
+        return self._all
+
+    def _explained(self) -> Iterator[Row]:
         try:
             yield from self._checked()
         except UnicodeError:

@@ -1,7 +1,7 @@
 """`stream-cluster cluster`: a file in, every row's cluster out."""
 
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -65,7 +65,7 @@ def cluster(
     if save is not None:
         _check_save(save, [output, report])
 
-    from stream_cluster.cli.file_run import FileRun, say
+    from stream_cluster.cli.file_job import clustered, say
     from stream_cluster.connectors.files.output import labels_format, write_labels
 
     output_format = labels_format(output) if output else ""
@@ -79,10 +79,10 @@ def cluster(
             labels_file = results.enter_context(whole_file(output)) if output else None
             rejects_file = results.enter_context(whole_file(rejected)) if rejected else None
             run = cleanup.enter_context(
-                closing(FileRun(job, text_field, bool(report), rejects_file))
+                clustered(
+                    source, job, text_field, for_report=bool(report), rejects_file=rejects_file
+                )
             )
-            cleanup.callback(run.engine.close)
-            run.read(source)
             if labels_file is not None:
                 write_labels(labels_file, output_format, run.labels.in_order())
         if rejected is not None and not run.rejects.count:

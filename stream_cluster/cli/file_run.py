@@ -1,11 +1,8 @@
 """One pass of an engine over a data file, with a progress bar and a summary."""
 
 from collections.abc import Iterator
-from contextlib import closing
-from pathlib import Path
 from typing import IO, Any
 
-import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
@@ -13,13 +10,13 @@ from stream_cluster import Engine
 from stream_cluster.base.errors import InputError
 from stream_cluster.base.types import NOISE, ItemId
 from stream_cluster.cli.options import FileJob
-from stream_cluster.connectors.files import Rows, open_rows
+from stream_cluster.connectors.files import Rows
 from stream_cluster.connectors.files.batches import FileBatches
 from stream_cluster.connectors.files.labels import RowLabels
 from stream_cluster.connectors.files.output import Rejects
 from stream_cluster.connectors.loop import Batch, process
 from stream_cluster.report.printing import counted
-from stream_cluster.report.text import USUAL_FIELDS, item_texts
+from stream_cluster.report.text import item_texts
 
 _CLUSTERS_SHOWN = 5
 _EXAMPLE_WIDTH = 70
@@ -27,17 +24,9 @@ _EXAMPLE_WIDTH = 70
 
 class FileRun:
     def __init__(
-        self,
-        job: FileJob,
-        text_field: str | None,
-        for_report: bool,
-        rejects_file: IO[bytes] | None = None,
+        self, job: FileJob, text_field: str | None, rejects_file: IO[bytes] | None = None
     ) -> None:
-        if job.clustering.max_age is not None and job.records.time_field is None:
-            raise InputError("--max-age needs --time-field, the path of each row's time.")
         self._job, self._text_field = job, text_field
-        usual = USUAL_FIELDS if for_report and text_field is None else ()
-        self._layout = job.records.layout(text_field or "", text_names=usual)
         self.engine = Engine(**job.clustering.engine_settings())
         self.labels = RowLabels()
         self.rejects = Rejects(rejects_file)
@@ -45,16 +34,15 @@ class FileRun:
         self._dimension: int | None = None
 
     def close(self) -> None:
-        """Release all but the engine."""
+        self.engine.close()
         self.labels.close()
 
-    def read(self, source: str | Path) -> None:
+    def read(self, rows: Rows) -> None:
         job, clustering = self._job, self._job.clustering
         set_aside = self.rejects.add if job.reading.skip_bad else None
-        with open_rows(source, self._layout, job.reading.file_options()) as rows:
-            batches = FileBatches(rows, job.batch_size, clustering.metric, self._held, set_aside)
-            with _progress_bar() as bar:
-                process(self.engine, self._watched(batches, rows, bar), self.labels)
+        batches = FileBatches(rows, job.batch_size, clustering.metric, self._held, set_aside)
+        with _progress_bar() as bar:
+            process(self.engine, self._watched(batches, rows, bar), self.labels)
         self._notes, self._dimension = rows.notes, batches.dimension
         if self.rejects.count and not self.labels.rows:
             raise InputError(
@@ -122,24 +110,6 @@ class FileRun:
                 typical.items(), item_texts(kept, None), strict=True
             )
         }
-
-
-def cluster_for_report(source: Path, job: FileJob, text_field: str | None) -> Engine:
-    with closing(FileRun(job, text_field, for_report=True)) as run:
-        try:
-            run.read(source)
-        except BaseException:
-            run.engine.close()
-            raise
-        say(run.remarks(), to_stderr=True)
-        return run.engine
-
-
-def say(lines: list[str], *, to_stderr: bool) -> None:
-    for line in lines:
-        # The lines quote the user's data, which must not steer the terminal.
-        shown = "".join(letter if letter.isprintable() else " " for letter in line)
-        typer.echo(shown, err=to_stderr)
 
 
 def _shortened(text: str) -> str:

@@ -88,7 +88,8 @@ def _saved(source: Path, job: FileJob, context: typer.Context) -> "Contents":
 
 
 def _clustered(source: Path, job: FileJob, text_field: str | None) -> "Contents":
-    from stream_cluster.cli.file_run import cluster_for_report
+    from stream_cluster.cli.file_job import clustered, say
 
-    with cluster_for_report(source, job, text_field) as engine:
-        return engine.snapshot().contents()
+    with clustered(source, job, text_field, for_report=True) as run:
+        say(run.remarks(), to_stderr=True)
+        return run.engine.snapshot().contents()
