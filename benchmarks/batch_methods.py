@@ -53,13 +53,12 @@ def show(name, *cells):
 
 def fcbg():
     variants = ("auto", "embedding", "stable", "paper")
-    show("FCBG, ARI of 3 seeds", *variants, "k-means", "target")
-    targets = {"moons": "0.99", "digits": "0.75", "palm25": "0.70", "banking77": "k-means"}
-    for name, target in targets.items():
+    show("FCBG, ARI of 3 seeds", *variants, "k-means")
+    for name in ("moons", "digits", "palm25", "banking77"):
         X, y = load(name)
         k = len(set(y))
         models = [*(FCBG(k, variant=variant) for variant in variants), KMeans(k, n_init=1)]
-        show(name, *(mean_score(adjusted_rand_score, m, X, y, 3) for m in models), target)
+        show(name, *(mean_score(adjusted_rand_score, m, X, y, 3) for m in models))
 
 
 def plain_normalised_cuts(X, k):
@@ -69,11 +68,11 @@ def plain_normalised_cuts(X, k):
 
 
 def rosc():
-    show("ROSC, AMI", "stable", "paper", "its s.d.", "ncut", "plain NCut", "target")
-    for name, neighbors, seeds, target in [
-        ("coil20", 4, 5, "0.90"),
-        *(("syn1", neighbors, 50, "paper .626") for neighbors in (4, 5, 6)),
-        *(("syn2", neighbors, 50, "paper .618") for neighbors in (4, 5)),
+    show("ROSC, AMI", "stable", "paper", "its s.d.", "ncut", "plain NCut")
+    for name, neighbors, seeds in [
+        ("coil20", 4, 5),
+        *(("syn1", neighbors, 50) for neighbors in (4, 5, 6)),
+        *(("syn2", neighbors, 50) for neighbors in (4, 5)),
     ]:
         X, y = load(name)
         k = len(set(y))
@@ -84,7 +83,7 @@ def rosc():
 
         paper = [score("paper", seed) for seed in range(seeds)]  # Only its start is random.
         scores = score("stable"), np.mean(paper), np.std(paper), score("ncut")
-        show(f"{name}, K={neighbors}", *scores, ami(y, plain_normalised_cuts(X, k)), target)
+        show(f"{name}, K={neighbors}", *scores, ami(y, plain_normalised_cuts(X, k)))
 
 
 def random_questions(X, y, budget, seed):
@@ -101,13 +100,13 @@ def random_questions(X, y, budget, seed):
 
 
 def adp():
-    show("ARI, questions", "ADP", "ADP paper", "ADPE", "ADPE paper", "random", "target")
-    for name, budget, target in [
-        ("digits", 100, "0.90"),
-        ("gene_armstrong_v2", 25, ""),
-        ("gene_armstrong_v2", 100, ""),
-        ("gene_su", 100, ""),
-        ("gene_su", 300, ""),
+    show("ARI, questions", "ADP", "ADP paper", "ADPE", "ADPE paper", "random")
+    for name, budget in [
+        ("digits", 100),
+        ("gene_armstrong_v2", 25),
+        ("gene_armstrong_v2", 100),
+        ("gene_su", 100),
+        ("gene_su", 300),
     ]:
         X, y = load(name)
         scores = [
@@ -123,7 +122,7 @@ def adp():
             for variant in ("robust", "paper")
         ]
         chance = [adjusted_rand_score(y, random_questions(X, y, budget, seed)) for seed in range(5)]
-        show(f"{name}, {budget}", *scores, np.mean(chance), target)
+        show(f"{name}, {budget}", *scores, np.mean(chance))
 
 
 def timed(rows):
@@ -162,7 +161,6 @@ def refresh(rows):
     whole, tenth = in_new_process(rows), in_new_process(rows // 10)
     columns = "seconds", "x k-means", "x a tenth", "CPU seconds", "x k-means", "x a tenth"
     show(f"{rows:,} x 384, k=100", *columns, "peak GB", "ARI")
-    show("target", *["", "under 5", "about 12"] * 2, "under 2")
     for method, result in whole.items():
         times = [
             (
