@@ -7,6 +7,7 @@ Q for anchors), and lambda is doubled or halved until the count is right.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +17,7 @@ from stream_cluster.base.types import Array, Labels
 from stream_cluster.batch._centroids import without_gaps
 from stream_cluster.batch._readout import k_means, top_eigenpairs
 from stream_cluster.batch._space import blocks, nearest, squared_norms, unit_rows
+from stream_cluster.compute.cancelling import stop_if_cancelled
 
 NEIGHBORS = 5
 MAX_ROUNDS = 30
@@ -73,11 +75,18 @@ class Links:
         staying = (support**2 / np.maximum(support.sum(axis=0), 1e-300)).sum(axis=1)
         return float(np.mean(1 - staying / support.sum(axis=1)))
 
-    def embedding(self, strengths: Array, weights: Array, count: int) -> tuple[Array, Array, Array]:
-        """P, Q and the anchors' degrees."""
+    def embedding(
+        self, strengths: Array, weights: Array, count: int, *, regularised: bool = False
+    ) -> tuple[Array, Array, Array]:
+        """P, Q and the anchors' degrees.
+
+        Regularising adds the mean degree to each, so that a small, loosely attached set of rows
+        no longer takes one of the top eigenvectors.
+        """
         Z = self.matrix(strengths)
         degrees = Z.T @ weights
-        scale = np.divide(1, np.sqrt(degrees), out=np.zeros_like(degrees), where=degrees > 0)
+        padded = degrees + regularised * degrees.mean()
+        scale = np.divide(1, np.sqrt(padded), out=np.zeros_like(degrees), where=degrees > 0)
         gram = (Z.T @ self.matrix(strengths * weights[:, None])).toarray()
         values, vectors = top_eigenpairs(gram * scale[:, None] * scale, count)
         Q = vectors * scale[:, None] / np.sqrt(2)
@@ -105,6 +114,7 @@ def constrain_rank(
     alphas = penalty if shared_alpha else np.maximum(links.alphas, 1e-12 * penalty)
     tension = _tension(links, strengths, weights, n_clusters)
     for rounds in range(1, max_rounds + 1):
+        stop_if_cancelled()
         strengths = project_on_simplex(-(links.squared + penalty * tension) / (2 * alphas))
         components = links.components(strengths)
         if components.max() + 1 == n_clusters:
@@ -139,26 +149,56 @@ def project_on_simplex(values: Array) -> Array:
     return projected
 
 
+class Scales(NamedTuple):
+    """The graph at two scales, because each has a weakness that the other lacks.
+
+    The narrow graph follows thin shapes, but a few rows that link only to each other's anchors
+    pass for a cluster in it, and two real clusters then have to share a label.
+    """
+
+    narrow: Links
+    wide: Links  # Twice the anchors per point.
+
+    @classmethod
+    def between(cls, rows: Array, anchors: Array, neighbors: int) -> "Scales":
+        wider = max(neighbors, min(2 * neighbors, len(anchors) // 2))
+        return cls(Links.between(rows, anchors, neighbors), Links.between(rows, anchors, wider))
+
+
 def embedding_readout(
-    links: Links, weights: Array, n_clusters: int, rng: np.random.Generator
+    scales: Scales, weights: Array, n_clusters: int, rng: np.random.Generator
 ) -> Labels:
-    """k-means on the first embedding; or the graph's components, if it has k or more already."""
-    components = links.components(links.strengths)
+    """k-means on both embeddings side by side; or the components, if there are k or more."""
+    narrow, wide = scales
+    components = narrow.components(narrow.strengths)
     if components.max() + 1 >= n_clusters:
         return components
-    P = links.embedding(links.strengths, weights, n_clusters)[0]
-    return k_means(unit_rows(P), weights, n_clusters, rng)
+    views = (
+        unit_rows(
+            links.embedding(links.strengths, weights, n_clusters, regularised=links is wide)[0]
+        )
+        for links in scales
+    )
+    return k_means(np.hstack(list(views)), weights, n_clusters, rng)
 
 
 def better_readout(
-    links: Links, weights: Array, n_clusters: int, max_rounds: int, rng: np.random.Generator
+    scales: Scales, weights: Array, n_clusters: int, max_rounds: int, rng: np.random.Generator
 ) -> Labels | Constrained:
     """The embedding's groups; or, for classes that barely touch, components that cut no more."""
-    groups = embedding_readout(links, weights, n_clusters, rng)
-    cut = links.normalised_cut(weights, groups)
-    if cut > OVERLAPPING_CUT:
+    narrow, wide = scales
+    groups = embedding_readout(scales, weights, n_clusters, rng)
+    if narrow.normalised_cut(weights, groups) > 2 * OVERLAPPING_CUT:  # Too far off to be worth it.
         return groups
-    found = constrain_rank(links, weights, n_clusters, shared_alpha=False, max_rounds=max_rounds)
+    found = constrain_rank(narrow, weights, n_clusters, shared_alpha=False, max_rounds=max_rounds)
     if found.components.max() + 1 != n_clusters:
         return groups
-    return found if links.normalised_cut(weights, found.components) <= cut + 1e-12 else groups
+    if narrow.normalised_cut(weights, found.components) > OVERLAPPING_CUT:
+        return groups
+    # A component with few anchors may be cut off merely because its rows' links end inside it.
+    fewest = (narrow.support(found.strengths, weights, found.components) > 0).sum(axis=1).min()
+    if found.rounds and fewest < narrow.anchors.shape[1]:
+        return groups
+    judge = narrow if fewest >= wide.anchors.shape[1] else wide
+    cut = judge.normalised_cut(weights, groups)
+    return found if judge.normalised_cut(weights, found.components) <= cut + 1e-12 else groups

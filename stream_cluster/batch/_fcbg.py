@@ -32,7 +32,7 @@ class FCBG(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     n_anchors : int or None
         More than `n_clusters`. None chooses from the number of rows and of clusters.
     n_neighbors : int
-        Anchors linked to each point.
+        Anchors linked to each point. The embedding also draws on a graph with twice as many.
     max_iter : int
         Rounds allowed to the rank constraint.
     metric : {"euclidean", "cosine"}
@@ -81,8 +81,9 @@ class FCBG(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         weights = np.bincount(copies).astype(np.float64)
 
         anchors = self._choose_anchors(rows, weights, rng)
-        links = _bipartite.Links.between(rows, anchors, self.n_neighbors)
-        groups, strengths = self._read_groups(links, weights, rng)
+        scales = _bipartite.Scales.between(rows, anchors, self.n_neighbors)
+        links = scales.narrow
+        groups, strengths = self._read_groups(scales, weights, rng)
         labels = exactly(self.n_clusters, rows, groups)
 
         self.labels_ = labels[copies]
@@ -122,13 +123,14 @@ class FCBG(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         return centroids(rows, weights, count, rng)
 
     def _read_groups(
-        self, links: _bipartite.Links, weights: Array, rng: np.random.Generator
+        self, scales: _bipartite.Scales, weights: Array, rng: np.random.Generator
     ) -> tuple[Labels, Array]:
+        links = scales.narrow
         found: Labels | _bipartite.Constrained
         if self.variant == "embedding":
-            found = _bipartite.embedding_readout(links, weights, self.n_clusters, rng)
+            found = _bipartite.embedding_readout(scales, weights, self.n_clusters, rng)
         elif self.variant == "auto":
-            found = _bipartite.better_readout(links, weights, self.n_clusters, self.max_iter, rng)
+            found = _bipartite.better_readout(scales, weights, self.n_clusters, self.max_iter, rng)
         else:
             shared = self.variant == "paper"
             found = _bipartite.constrain_rank(
@@ -153,4 +155,4 @@ class FCBG(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             ConvergenceWarning,
             stacklevel=3,
         )
-        return _bipartite.embedding_readout(links, weights, self.n_clusters, rng), links.strengths
+        return _bipartite.embedding_readout(scales, weights, self.n_clusters, rng), links.strengths

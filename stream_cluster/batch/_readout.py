@@ -6,6 +6,7 @@ from sklearn.cluster import kmeans_plusplus
 from stream_cluster.base.types import Array, Labels
 from stream_cluster.batch._centroids import lloyd, without_gaps
 from stream_cluster.batch._space import nearest, squared_norms, unit_rows
+from stream_cluster.compute.cancelling import stop_if_cancelled
 from stream_cluster.compute.workers import serial_blas
 from stream_cluster.hierarchy.finch import cut
 
@@ -21,6 +22,7 @@ def top_eigenpairs(symmetric: Array, count: int) -> tuple[Array, Array]:
     SciPy could compute the subset in half the time, but it holds the GIL throughout, which would
     stall ingest during a background refresh.
     """
+    stop_if_cancelled()
     with serial_blas():  # Its threads meet so often that one busy core slows it tenfold.
         values, vectors = np.linalg.eigh(symmetric)
     return values[::-1][:count], vectors[:, ::-1][:, :count]
@@ -88,6 +90,7 @@ def _split_widest(rows: Array, labels: Labels, count: int) -> None:
 
     scatters = [scatter(label) for label in range(labels.max() + 1)]
     while len(scatters) < count:
+        stop_if_cancelled()
         widest = int(np.argmax(scatters))
         members = np.flatnonzero(labels == widest)
         centred = offsets(members)

@@ -34,8 +34,8 @@ def _draw(method: str, rows: Array, weights: Array, count: int, rng: np.random.G
         groups = _draw_in_sections(method, rows, weights, count, rng)
     elif method == "fcbg":
         anchors = centroids(rows, weights, _bipartite.default_anchor_count(len(rows), count), rng)
-        links = _bipartite.Links.between(rows, anchors, _bipartite.NEIGHBORS)
-        found = _bipartite.better_readout(links, weights, count, _bipartite.MAX_ROUNDS, rng)
+        scales = _bipartite.Scales.between(rows, anchors, _bipartite.NEIGHBORS)
+        found = _bipartite.better_readout(scales, weights, count, _bipartite.MAX_ROUNDS, rng)
         groups = found.components if isinstance(found, _bipartite.Constrained) else found
     else:
         size = max(REPRESENTATIVES, REPRESENTATIVES_PER_CLUSTER * count)

@@ -1,7 +1,7 @@
 """ROSC's mathematics, on a few thousand points at most: every matrix here is dense.
 
 ROSC rewrites each point's spectral coordinates as a combination of the others'. The coefficients Z
-are pulled towards W, which says who is reachable from whom through mutual neighbours, and |Z| is
+are pulled towards W, which says who is reachable from whom through mutual neighbours, and Z is
 then clustered in place of the similarities S.
 """
 
@@ -22,6 +22,7 @@ Variant: TypeAlias = Literal["stable", "paper", "ncut"]
 SCALE_NEIGHBOR = 7
 SPARSE_NEIGHBORS = 10
 POWER_ROUNDS = 1000
+EVEN_TRUST = 100  # At the default alphas, reachability then pulls as hard as the coordinates.
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,9 +51,20 @@ def cluster(
         # Weights matter here too: centroids spread evenly, which would hide a sparse bridge.
         coordinates = spectral_rows(S * weights[:, None] * weights, n_clusters)
     if settings.variant != "ncut":
-        Z = np.abs(coefficients(coordinates, reach, settings.alpha1, settings.alpha2))
+        Z = _affinities(coordinates, reach, settings)
         coordinates = spectral_rows((Z + Z.T) / 2 * weights[:, None] * weights, n_clusters)
     return k_means(coordinates, weights, n_clusters, rng)
+
+
+def _affinities(E: Array, reach: Labels, settings: Settings) -> Array:
+    alpha1, alpha2 = settings.alpha1, settings.alpha2
+    if settings.variant == "paper":
+        return np.abs(coefficients(E, reach, alpha1, alpha2))
+    # The coordinates give each pair of a cluster about 1 / its size, but W gives every reachable
+    # pair the same, so one stray chain would outweigh them in large clusters. Scale W likewise.
+    trust = EVEN_TRUST / np.maximum(np.bincount(reach), len(E) / E.shape[1])
+    # A negative coefficient marks points on opposite sides, which |Z| would count as alike.
+    return np.maximum(coefficients(E, reach, alpha1, alpha2, trust[reach]), 0)
 
 
 def similarities(points: Array) -> tuple[Array, Array]:
@@ -104,18 +116,20 @@ def whitened(vectors: Array) -> Array:
     return unit_rows(U[:, kept] @ Vt[kept])
 
 
-def coefficients(E: Array, reach: Labels, alpha1: float, alpha2: float) -> Array:
+def coefficients(
+    E: Array, reach: Labels, alpha1: float, alpha2: float, trust: Array | float = 1.0
+) -> Array:
     """Z = (EE' + aI)⁻¹ (EE' + alpha2 W) with a = alpha1 + alpha2, by a k x k solve.
 
     Woodbury's identity gives Z = bW + E (E'E + aI)⁻¹ (E - bWE)', where b = alpha2 / a. Row i of WE
-    is the sum of E over i's component, less E_i.
+    is the sum of E over i's component, less E_i. `trust` scales W, equally within a component.
     """
     a = alpha1 + alpha2
-    b = alpha2 / a
+    b = np.reshape(trust * alpha2 / a, (-1, 1))
     sums = np.zeros((reach.max() + 1, E.shape[1]))
     np.add.at(sums, reach, E)
     Z: Array = E @ np.linalg.solve(E.T @ E + a * np.eye(E.shape[1]), (E - b * (sums[reach] - E)).T)
     W = reach[:, None] == reach
     np.fill_diagonal(W, False)
-    Z[W] += b
+    np.add(Z, b, out=Z, where=W)
     return Z

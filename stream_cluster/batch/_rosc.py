@@ -23,8 +23,9 @@ class ROSC(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         At most the number of distinct rows.
     variant : {"stable", "paper", "ncut"}
         "paper" starts from power iterations on the full similarity matrix, and varies with the
-        seed. "stable" starts from exact eigenvectors of the 10-neighbour graph. "ncut" stops at
-        those eigenvectors: plain normalised cuts, which is often better on text.
+        seed. "stable" starts from exact eigenvectors of the 10-neighbour graph, divides
+        reachability by cluster size, and drops negative coefficients. "ncut" stops at those
+        eigenvectors: plain normalised cuts.
     n_neighbors : int
         K of the mutual-neighbour graph that defines who is reachable from whom.
     alpha1, alpha2 : float

@@ -12,14 +12,14 @@ import xxhash
 
 from stream_cluster.base.types import Array, Labels
 from stream_cluster.batch._checks import refuse_rows
+from stream_cluster.compute.arrays import spans
 
 BLOCK_CELLS = 1 << 21
 DOUBLE_PRECISION_CELLS = 1 << 22  # Up to here, float64 costs too little to forgo.
 
 
 def blocks(rows: int, width: int) -> Iterator[slice]:
-    step = max(1, BLOCK_CELLS // max(width, 1))
-    return (slice(start, start + step) for start in range(0, rows, step))
+    return spans(rows, max(1, BLOCK_CELLS // max(width, 1)))
 
 
 def squared_norms(rows: Array) -> Array:

@@ -78,3 +78,20 @@ def test_simplex_projection_equals_root_finding():
     for row, projected in zip(values, project_on_simplex(values), strict=True):
         level = brentq(lambda t, row=row: np.maximum(row - t, 0).sum() - 1, -1e3, 1e3)
         assert projected == pytest.approx(np.maximum(row - level, 0), abs=1e-9)
+
+
+def test_noisy_images_are_no_worse_than_k_means():
+    X, y = (array[::2] for array in labelled_set("small/coil20"))
+    X = X + np.random.default_rng(0).normal(0, 2 * np.sqrt(X.var(axis=0).mean()), X.shape)
+
+    def score(model):
+        runs = (model.set_params(random_state=seed).fit_predict(X) for seed in range(3))
+        return np.mean([adjusted_rand_score(y, labels) for labels in runs])
+
+    assert score(FCBG(20)) >= score(KMeans(20, n_init=1))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_stray_rows_do_not_pass_for_a_cluster(seed):
+    X, _ = labelled_set("small/seeds")  # Three classes of 70.
+    assert np.bincount(FCBG(3, random_state=seed).fit_predict(X)).min() >= 35

@@ -56,3 +56,17 @@ def test_large_inputs_go_through_representatives():
 def test_fewer_representatives_than_clusters_are_refused():
     with pytest.raises(InputError, match="Raise max_points"):
         ROSC(20, max_points=10).fit(blob(0, 50))
+
+
+def test_one_chain_does_not_outweigh_large_clusters():
+    X, y = make_moons(1000, noise=0.08, random_state=0)
+    assert adjusted_rand_score(y, ROSC(2).fit_predict(X)) >= 0.98
+
+
+def test_scaled_reachability_equals_a_dense_solve():
+    rng = np.random.default_rng(0)
+    E, reach = rng.normal(size=(150, 6)), rng.integers(20, size=150)
+    trust = rng.uniform(0, 10, 20)[reach]
+    W = ((reach[:, None] == reach) - np.eye(150)) * trust
+    dense = np.linalg.solve(E @ E.T + 1.5 * np.eye(150), E @ E.T + 0.5 * W)
+    assert np.abs(coefficients(E, reach, 1, 0.5, trust) - dense).max() < 1e-11
