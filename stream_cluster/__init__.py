@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         Event,
         Exemplar,
         Explanation,
+        Quote,
         Reassignment,
         Update,
     )
@@ -35,6 +36,7 @@ __all__ = [
     "Explanation",
     "ExportSchedule",
     "InputError",
+    "Quote",
     "Reassignment",
     "RefreshError",
     "ShardLostError",

@@ -16,3 +16,10 @@ def kernel_ready(vectors: Array) -> Floats:
 def objects(values: Sequence[Any]) -> Array:
     """One entry per value, even where the values are lists."""
     return np.fromiter(values, dtype=object, count=len(values))
+
+
+def with_tuples(value: Any) -> Any:
+    """A value as it was before msgpack turned its tuples into lists."""
+    if isinstance(value, dict):
+        return {key: with_tuples(member) for key, member in value.items()}
+    return tuple(map(with_tuples, value)) if isinstance(value, list) else value

@@ -5,7 +5,19 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from stream_cluster.base.types import Array, Floats, ItemId, Labels
 
-EventKind: TypeAlias = Literal["born", "merged", "split", "expired", "drift", "refresh_failed"]
+EventKind: TypeAlias = Literal[
+    "born",
+    "merged",
+    "split",
+    "expired",
+    "themed",
+    "renamed",
+    "emerging",
+    "spike",
+    "drift",
+    "refresh_failed",
+]
+ALERTS = ("emerging", "spike")
 
 
 def read_only(array: Array) -> Array:
@@ -22,6 +34,14 @@ class Reassignment(NamedTuple):
     new: int
 
 
+@dataclass(frozen=True, slots=True)
+class Quote:
+    """An item that stands for an alert."""
+
+    id: ItemId
+    text: str | None
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Event:
     """Something that happened to a cluster, or to the stream when `cluster` is -1.
@@ -30,6 +50,10 @@ class Event:
     merged   `cluster` took in `others`, whose ids end here.
     split    `cluster` goes on, and `others` are the new clusters that left it.
     expired  `cluster` ended: its items left, or too few remain.
+    themed   `cluster`'s themes are now `others`, finest first.
+    renamed  A person gave `cluster`, which may be a theme, its `name`, or withdrew it.
+    emerging `cluster` is a topic that is new to the stream and arriving fast.
+    spike    `cluster` is a known topic that arrives far faster than it used to.
     drift    Arrivals became more novel than they were.
     refresh_failed  A scheduled refresh raised `detail` and changed nothing.
     """
@@ -41,6 +65,13 @@ class Event:
     other_sizes: tuple[int, ...] = ()  # Before a merge, after a split.
     time: float | None = None  # The engine's clock; None on a stream without timestamps.
     detail: str | None = None
+    name: str | None = None
+    keywords: tuple[str, ...] = ()
+    other_names: tuple[str | None, ...] = ()  # One for each of `others`, as are their keywords.
+    other_keywords: tuple[tuple[str, ...], ...] = ()
+    seen: int | None = None  # An alert's arrivals, and how many were `expected` in that time.
+    expected: float | None = None
+    exemplar: Quote | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -85,6 +116,9 @@ class Cluster:
     exemplars: tuple[Exemplar, ...]
     first_seen: float | None
     last_seen: float | None
+    themes: tuple[int, ...] = ()  # The ids above this one, finest first.
+    name: str | None = None  # Given by a person.
+    keywords: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         exemplars = [exemplar.id for exemplar in self.exemplars]

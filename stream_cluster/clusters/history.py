@@ -1,15 +1,17 @@
 """A bounded record of what happened to the clusters, for the report's timeline."""
 
-from dataclasses import astuple, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_cluster.base.results import Event
+from stream_cluster.base.conversions import with_tuples
+from stream_cluster.base.results import Event, Quote
 from stream_cluster.base.types import Labels
 
 _MOST_EVENTS = 2_000
 _MOST_SAMPLES = 96
+_FORMAT_1_FIELDS = ("kind", "cluster", "size", "others", "other_sizes", "time", "detail")
 
 
 class DatedEvent(NamedTuple):
@@ -25,21 +27,23 @@ class Sample(NamedTuple):
     sizes: Labels
 
 
-def event_record(event: Event) -> list[Any]:
-    return list(astuple(event))
+def event_record(event: Event) -> dict[str, Any]:
+    """By field name, without those at their defaults, so a new field needs no new format."""
+    record = {
+        field.name: value
+        for field in fields(event)
+        if (value := getattr(event, field.name)) != field.default
+    }
+    return record | {"exemplar": asdict(event.exemplar)} if event.exemplar else record
 
 
-def event_from(record: list[Any]) -> Event:
-    kind, cluster, size, others, other_sizes, time, detail = record
-    return Event(
-        kind=kind,
-        cluster=cluster,
-        size=size,
-        others=tuple(others),
-        other_sizes=tuple(other_sizes),
-        time=time,
-        detail=detail,
-    )
+def event_from(record: dict[str, Any] | list[Any]) -> Event:
+    if isinstance(record, list):
+        record = dict(zip(_FORMAT_1_FIELDS, record, strict=True))
+    values = with_tuples(record)
+    if "exemplar" in values:
+        values["exemplar"] = Quote(**values["exemplar"])
+    return Event(**values)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,9 +55,11 @@ class History:
     stride: int = 1  # Items between samples, at least.
 
     def with_events(self, sequence: int, items_seen: int, events: tuple[Event, ...]) -> "History":
-        if not events:
+        # One theme's change is an event for each of its clusters, which would crowd out the rest.
+        kept = [event for event in events if event.kind != "themed"]
+        if not kept:
             return self
-        dated = tuple(DatedEvent(sequence, items_seen, event) for event in events)
+        dated = tuple(DatedEvent(sequence, items_seen, event) for event in kept)
         return replace(self, events=(self.events + dated)[-_MOST_EVENTS:])
 
     def with_sizes(self, items_seen: int, time: float | None, sizes: dict[int, int]) -> "History":

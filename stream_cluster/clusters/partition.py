@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,8 @@ class Decisions:
     unstored_labels: Labels  # For the rows that did not enter the window.
     novelty: Floats
     typical_distance: float | None
+    # Of the clusters whose themes change, finest first.
+    themes: dict[int, tuple[int, ...]] = field(default_factory=dict)
 
 
 class Partition:
@@ -41,6 +43,7 @@ class Partition:
         self.sizes_before: dict[int, int] = {}  # Of the clusters that have just lost items.
         self.first_seen: dict[int, float] = {}
         self.aliases: dict[int, int] = {}  # Oldest merge first.
+        self.themes: dict[int, tuple[int, ...]] = {}  # By cluster, finest first; none is empty.
         self.history = History()
         self.next_id = 0
         self.smallest = smallest
@@ -71,6 +74,11 @@ class Partition:
         self.sizes.pop(NOISE, None)
         if decisions.next_id > self.next_id:
             self._date_new_clusters(slots[new >= self.next_id])
+        for cluster, themes in decisions.themes.items():
+            if themes:
+                self.themes[cluster] = themes
+            else:
+                self.themes.pop(cluster, None)
         for event in decisions.events:
             self._follow(event)
         self.next_id, self.smallest = decisions.next_id, decisions.smallest
@@ -91,10 +99,14 @@ class Partition:
             cluster = self.aliases[cluster]
         return cluster if cluster in self.sizes else NOISE
 
+    def is_theme(self, id: int) -> bool:
+        return any(id in themes for themes in self.themes.values())
+
     def record(self) -> dict[str, Any]:
         return {
             "first_seen": list(self.first_seen.items()),
             "aliases": list(self.aliases.items()),
+            "themes": list(self.themes.items()),
             "next_id": self.next_id,
             "smallest": self.smallest,
         }
@@ -106,6 +118,7 @@ class Partition:
         self.sizes = Counter(self.labels[items.slots[items.rows()]].tolist())
         self.sizes.pop(NOISE, None)
         self.first_seen, self.aliases = dict(record["first_seen"]), dict(record["aliases"])
+        self.themes = {cluster: tuple(themes) for cluster, themes in record.get("themes", ())}
         self.next_id, self.smallest = record["next_id"], record["smallest"]
 
     def _reserve(self) -> None:
@@ -122,9 +135,11 @@ class Partition:
         if event.kind == "expired":
             self.sizes.pop(event.cluster, None)
             self.first_seen.pop(event.cluster, None)
+            self.themes.pop(event.cluster, None)
         if event.kind == "merged":
             for other in event.others:
                 self.sizes.pop(other, None)
+                self.themes.pop(other, None)
                 self.aliases[other] = event.cluster
                 since = self.first_seen.pop(other, math.inf)
                 if since < self.first_seen.get(event.cluster, math.inf):

@@ -81,11 +81,16 @@ class Calls:
         return self._internal.snapshot()
 
     def resolve(self, cluster: int) -> int:
-        """The id that a cluster goes by after any merges, or -1 if it has ended."""
+        """The id that a cluster goes by after any merges, or -1 if it has ended.
+
+        A theme's id is its own for as long as the theme lasts.
+        """
         with self._internal.reading() as core:
             if not isinstance(cluster, Integral) or not -1 <= int(cluster) < core.partition.next_id:
                 raise InputError(f"{cluster!r} is not a cluster id that this engine has issued.")
-            return core.partition.resolve(int(cluster))
+            resolved = core.partition.resolve(int(cluster))
+            is_theme = resolved < 0 and core.partition.is_theme(int(cluster))
+            return int(cluster) if is_theme else resolved
 
     def explain(self, id: ItemId) -> Explanation:
         """An item's neighbours, their distances and clusters, and its FINCH groups."""

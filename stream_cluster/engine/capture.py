@@ -24,7 +24,7 @@ from stream_cluster.engine.core import Core
 from stream_cluster.neighbors.links import LinkArrays
 from stream_cluster.state.checkpoint import Blocks, write_checkpoint
 
-FORMAT = 1
+FORMAT = 2
 _ROWS_AT_ONCE = 1 << 14  # Short enough for other threads to get their turn.
 
 Arrays = dict[str, Array | Blocks]

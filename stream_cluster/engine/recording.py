@@ -6,7 +6,7 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from stream_cluster.base.conversions import objects
+from stream_cluster.base.conversions import objects, with_tuples
 from stream_cluster.base.errors import CheckpointError
 from stream_cluster.base.types import Array
 from stream_cluster.clusters.history import event_from, event_record
@@ -52,6 +52,9 @@ def _unpack_array(record: Any) -> Any:
 _ROW_ARRAYS = ("ids", "vectors", "times", "metadata")
 _DECIDED_ARRAYS = ("groups", "labels", "unstored_labels", "novelty")
 _DECIDED_VALUES = ("next_id", "smallest", "typical_distance")
+# Fields of `Decisions` that are empty by default, and stored only when they are not. Each holds
+# plain values, and comes back with tuples for lists.
+_DECIDED_EXTRAS = ("themes",)
 
 
 def packed(change: Change) -> bytes:
@@ -73,6 +76,7 @@ def packed(change: Change) -> bytes:
         "events": [event_record(event) for event in decisions.events],
         **{name: _pack_array(getattr(decisions, name)) for name in _DECIDED_ARRAYS},
         **{name: getattr(decisions, name) for name in _DECIDED_VALUES},
+        **{name: value for name in _DECIDED_EXTRAS if (value := getattr(decisions, name))},
     }
     return bytes(msgpack.packb(record))
 
@@ -100,5 +104,6 @@ def _unpack_change(data: bytes) -> Change:
         events=tuple(map(event_from, record["events"])),
         **{name: _unpack_array(record[name]) for name in _DECIDED_ARRAYS},
         **{name: record[name] for name in _DECIDED_VALUES},
+        **{name: with_tuples(record[name]) for name in _DECIDED_EXTRAS if name in record},
     )
     return Change(record["sequence"], operation, decisions, keys)

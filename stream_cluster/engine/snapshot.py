@@ -9,7 +9,7 @@ import numpy as np
 from stream_cluster.base.conversions import objects
 from stream_cluster.base.inputs import unpack_metadata
 from stream_cluster.base.results import Cluster, Exemplar, read_only
-from stream_cluster.base.types import Array, Floats, Labels, Metric
+from stream_cluster.base.types import NOISE, Array, Floats, Labels, Metric
 from stream_cluster.clusters.views import FrozenGraph
 from stream_cluster.compute.arrays import block_rows, spans
 from stream_cluster.compute.once import once
@@ -41,6 +41,7 @@ class Snapshot:
         self._graph = FrozenGraph(core.live, rows, core.workers.count, whole=False)
         self._packed_metadata = items.metadata[rows]
         self._first_seen = dict(core.partition.first_seen)
+        self._themes = dict(core.partition.themes)
         self._history = core.partition.history
         self.__dict__.update(
             sequence=core.sequence,
@@ -84,12 +85,24 @@ class Snapshot:
         return read_only(levels if len(levels) == len(points) else levels[points])
 
     @once
+    def themes(self) -> Labels:
+        """(rows, 0 to 4): stable ids above the labels, finest first; -1 where the label is."""
+        clusters, places = np.unique(self.labels, return_inverse=True)
+        table = np.full((len(clusters), max(map(len, self._themes.values()), default=0)), NOISE)
+        for row, cluster in zip(table, clusters.tolist(), strict=True):
+            themes = self._themes.get(cluster, ())
+            row[: len(themes)] = themes
+        return read_only(table[places])
+
+    @once
     def clusters(self) -> tuple[Cluster, ...]:
         """In order of id."""
-        order = np.argsort(self.labels, kind="stable")
-        ids, starts = np.unique(self.labels[order], return_index=True)
-        members = zip(ids.tolist(), np.split(order, starts[1:]), strict=False)
-        return tuple(self._cluster(cluster, rows) for cluster, rows in members if cluster >= 0)
+        return self._layer(self.labels, 0)
+
+    @once
+    def theme_layers(self) -> tuple[tuple[Cluster, ...], ...]:
+        """The themes, each described as a `Cluster`: finest layer first, in order of id."""
+        return tuple(self._layer(ids, depth) for depth, ids in enumerate(self.themes.T, 1))
 
     def export(
         self, path: str | os.PathLike[str], *, format: str = "parquet", vectors: bool = False
@@ -120,6 +133,7 @@ class Snapshot:
             sequence=self.sequence,
             ids=self.ids,
             labels=self.labels,
+            themes=self.themes,
             levels=self.levels,
             timestamps=self.timestamps,
             metadata=lambda rows: map(unpack_metadata, self._packed_metadata[rows]),
@@ -127,6 +141,7 @@ class Snapshot:
             metric=self.metric,
             dimension=self.dimension,
             clusters=self.clusters,
+            theme_layers=self.theme_layers,
             events=self._history.events,
             samples=self._history.samples,
         )
@@ -152,7 +167,14 @@ class Snapshot:
         """Each point's first row."""
         return np.unique(self._graph.item_points, return_index=True)[1]
 
-    def _cluster(self, cluster: int, rows: Array) -> Cluster:
+    def _layer(self, labels: Labels, depth: int) -> tuple[Cluster, ...]:
+        """The clusters at depth 0, and above them a layer of themes."""
+        order = np.argsort(labels, kind="stable")
+        ids, starts = np.unique(labels[order], return_index=True)
+        members = zip(ids.tolist(), np.split(order, starts[1:]), strict=False)
+        return tuple(self._cluster(id, rows, depth) for id, rows in members if id >= 0)
+
+    def _cluster(self, cluster: int, rows: Array, depth: int) -> Cluster:
         graph, dimension = self._graph, self.dimension or 0
         points, first, copies = np.unique(
             graph.item_points[rows], return_index=True, return_counts=True
@@ -171,7 +193,9 @@ class Snapshot:
 
         times = np.empty(0) if self.timestamps is None else self.timestamps[rows]
         times = times[~np.isnan(times)]
-        first_seen = float(times.min(initial=self._first_seen.get(cluster, math.inf)))
+        parts = np.unique(self.labels[rows]).tolist() if depth else [cluster]
+        since = min(self._first_seen.get(part, math.inf) for part in parts)
+        first_seen = float(times.min(initial=since))
         return Cluster(
             id=cluster,
             size=len(rows),
@@ -179,4 +203,5 @@ class Snapshot:
             exemplars=tuple(map(Exemplar, self.ids[central].tolist(), metadata)),
             first_seen=first_seen if math.isfinite(first_seen) else None,
             last_seen=float(times.max()) if len(times) else None,
+            themes=self._themes.get(parts[0], ())[depth:],
         )

@@ -1,7 +1,7 @@
 """What a report or a table is about, whether it comes from a snapshot or from an export."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -30,6 +30,8 @@ class Contents:
     metric: str
     dimension: int | None
     clusters: Sequence[Cluster]
+    themes: Labels = field(default_factory=lambda: np.empty((0, 0), np.int64))  # Row by layer.
+    theme_layers: Sequence[Sequence[Cluster]] = ()  # Finest first.
     events: Sequence[tuple[int, int, Event]] = ()  # Sequence, items seen, event.
     samples: Sequence[Sample] = ()
 

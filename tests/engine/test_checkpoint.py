@@ -41,7 +41,7 @@ def test_nothing_of_a_departed_item_is_stored(index, leaves_by, tmp_path):
 def test_a_newer_engine_format_asks_for_an_upgrade(tmp_path):
     Engine().partial_fit(blob(0, 20)).save(tmp_path / "ours")
     meta, arrays = read_checkpoint(tmp_path / "ours")
-    write_checkpoint(tmp_path / "newer", meta | {"engine_format": 2}, arrays)
+    write_checkpoint(tmp_path / "newer", meta | {"engine_format": 99}, arrays)
     with pytest.raises(CheckpointError, match="Upgrade stream-cluster"):
         Engine.load(tmp_path / "newer")
 
