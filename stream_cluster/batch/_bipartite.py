@@ -197,7 +197,8 @@ def better_readout(
         return groups
     # A component with few anchors may be cut off merely because its rows' links end inside it.
     fewest = (narrow.support(found.strengths, weights, found.components) > 0).sum(axis=1).min()
-    if found.rounds and fewest < narrow.anchors.shape[1]:
+    linked, average = narrow.anchors.shape[1], narrow.anchor_count // n_clusters
+    if found.rounds and fewest < min(linked, average // linked):  # And tiny beside the others.
         return groups
     judge = narrow if fewest >= wide.anchors.shape[1] else wide
     cut = judge.normalised_cut(weights, groups)
