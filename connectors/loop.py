@@ -1,14 +1,16 @@
 """The processing loop that files and Kafka share: source -> engine -> sink."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any, Protocol, TypeVar
 
 from stream_cluster.base.errors import InputError
 from stream_cluster.base.results import Update
+from stream_cluster.base.space_names import SpaceName
 from stream_cluster.base.types import Array, ItemId
 from stream_cluster.connectors.corrections import Correction
 from stream_cluster.engine.engine import Engine
+from stream_cluster.engine.spaces.engines import Engines
 
 
 @dataclass(kw_only=True)
@@ -20,7 +22,8 @@ class Batch:
     timestamps: Array | Sequence[float] | None = None
     metadata: Sequence[Any] | None = None
     removals: Sequence[ItemId] = ()  # Applied after the rows.
-    corrections: Sequence[Correction] = ()  # Applied last.
+    corrections: Sequence[Correction] = ()  # Applied after the removals.
+    drop: bool = False  # Last, erase the whole space. Only for `apply`.
     clock: float | None = None  # The engine's clock does not move forward past it.
 
 
@@ -52,10 +55,39 @@ class Sink(Protocol[B_contra]):
 def process(engine: Engine, source: Source[B], sink: Sink[B]) -> None:
     """Run until the source ends."""
     for batch in source:
-        sink.write(batch, _apply(batch, engine))
+        sink.write(batch, _apply(engine, batch))
 
 
-def _apply(batch: Batch, engine: Engine) -> Outcome:
+def apply(engines: Engines, batches: Mapping[SpaceName, Batch]) -> dict[SpaceName, Outcome]:
+    """An outcome for each batch, and for other spaces that lost items to a limit or refreshed."""
+    with engines.lock():
+        work = {
+            space: _plain(batch)
+            for space, batch in batches.items()
+            if space in engines or batch.vectors is not None
+        }
+        outcomes = engines.each(_apply, work)
+        for space, batch in batches.items():
+            if space not in work:
+                refusals = dict.fromkeys(
+                    range(len(batch.corrections)), f"There is no space {space!r}."
+                )
+                outcomes[space] = Outcome(refusals=refusals)
+            elif batch.drop and space in engines:
+                outcomes[space].updates.append(engines.drop(space))
+        is_idle = all(batch.vectors is None for batch in work.values())
+        for later in (engines.poll() if is_idle else {}, engines.evict()):
+            for space, update in later.items():
+                outcomes.setdefault(space, Outcome()).updates.append(update)
+        return outcomes
+
+
+def _plain(batch: Batch) -> Batch:
+    """Without what a source added for its sink, which an actor need not be sent."""
+    return Batch(**{each.name: getattr(batch, each.name) for each in fields(Batch)})
+
+
+def _apply(engine: Engine, batch: Batch) -> Outcome:
     outcome = Outcome()
     if batch.vectors is not None:
         outcome.arrivals = engine.internal.ingest(

@@ -33,6 +33,12 @@ class Layout:
     dimension: int | None = None
     model: str | None = None
     model_field: str | None = None
+    space_field: str | None = None
+    space_header: str | None = None  # For messages in which `space_field` finds nothing.
+
+    @property
+    def spaced(self) -> bool:
+        return self.space_field is not None or self.space_header is not None
 
 
 @dataclass(slots=True)  # Not frozen, which would cost a microsecond per message.
@@ -53,6 +59,7 @@ class Item:
     metadata: dict[str, Any] | None = None
     model: str | None = None
     reason: str | None = None
+    space: str | None = None  # With spaces, None only in a fault or in "nothing".
     id_from_key: bool = False  # A key's text cannot say whether 7 or "7" is meant.
     by_key: bool = False  # The id is from the key, on trust that this stream's keys are ids.
     key_differs: bool | None = None  # Whether its key is another column than its id, if known.
@@ -68,8 +75,8 @@ class Item:
         return self.id
 
 
-def fault(reason: str, id: ItemId | None = None) -> Item:
-    return Item("fault", id, reason=reason)
+def fault(reason: str, id: ItemId | None = None, space: str | None = None) -> Item:
+    return Item("fault", id, reason=reason, space=space)
 
 
 def field_list(row: dict[Any, Any]) -> str:

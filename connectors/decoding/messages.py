@@ -36,7 +36,7 @@ class MessageDecoder:
         schema_registry: str | None = None,
     ) -> None:
         paths = (layout.vector_field, layout.id_field, layout.time_field, layout.model_field)
-        if format == "float32" and (any(paths) or layout.keep):
+        if format == "float32" and (any(paths) or layout.keep or layout.space_field):
             raise InputError(
                 "--format float32 messages hold only a vector, with the id in the key. "
                 "Leave out --keep and the --*-field flags."
@@ -59,13 +59,13 @@ class MessageDecoder:
             value = (dict(headers).get("__value_schema_id") or b"") + value
         parsed_key = Key(self._read_key, key) if key else None
         if value is None:
-            return [self._records.deletion([], parsed_key)]
+            return self._records.decode_tombstone(parsed_key, headers)
         try:
             _check_size(value)
             record = self._parse(value)
         except BadValueError as error:
             return [fault(str(error))]
-        return self._records.decode(record, parsed_key)
+        return self._records.decode(record, parsed_key, headers)
 
     def _read_key(self, key: bytes) -> Any:
         _check_size(key)

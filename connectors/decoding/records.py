@@ -19,6 +19,7 @@ from stream_cluster.connectors.decoding.fields import (
 from stream_cluster.connectors.decoding.ids import ID_NAMES, IdFinder, Key, is_filler
 from stream_cluster.connectors.decoding.items import BadValueError, Item, Layout, fault, field_list
 from stream_cluster.connectors.decoding.paths import MISSING, FieldPath, first_named
+from stream_cluster.connectors.decoding.spaces import Headers, SpaceFinder
 from stream_cluster.connectors.decoding.times import check_time_format, decode_time
 from stream_cluster.connectors.decoding.vectors import SPARSE, decode_vector
 
@@ -55,10 +56,28 @@ class RecordDecoder:
         self._model = _path(
             None if layout.model_field == NO_MODEL else layout.model_field or "model"
         )
+        self._spaces = SpaceFinder(layout) if layout.spaced else None
         self._bits = PackedBitsGuard() if layout.vector_dtype == "float32" else None
 
-    def decode(self, record: Any, key: Key | None = None) -> list[Item]:
-        """The record's items, in order; never none."""
+    def decode(
+        self, record: Any, key: Key | None = None, headers: Headers = (), space: str | None = None
+    ) -> list[Item]:
+        """The record's items, in order; never none. `space` is for those that name none."""
+        return self._placed(self._from_record(record, key), headers, space)
+
+    def decode_row(self, vector: Any, fields: dict[str, Any]) -> Item:
+        """For a table, whose reader has already gathered the vector from its columns."""
+        return self._placed([self._item([fields], None, vector=vector)], (), None)[0]
+
+    def decode_tombstone(self, key: Key | None, headers: Headers) -> list[Item]:
+        return self._placed([self._deletion([], key)], headers, None)
+
+    def _placed(self, items: list[Item], headers: Headers, space: str | None) -> list[Item]:
+        if self._spaces is not None:
+            self._spaces.complete(items, headers, space)
+        return items
+
+    def _from_record(self, record: Any, key: Key | None) -> list[Item]:
         try:
             if isinstance(record, dict):
                 return self._from_object(record, key)
@@ -68,20 +87,18 @@ class RecordDecoder:
         except BadValueError as error:
             return [fault(str(error))]
 
-    def decode_row(self, vector: Any, fields: dict[str, Any]) -> Item:
-        """For a table, whose reader has already gathered the vector from its columns."""
-        return self._item([fields], None, vector=vector)
-
-    def deletion(self, scopes: list[Any], key: Key | None) -> Item:
+    def _deletion(self, scopes: list[Any], key: Key | None) -> Item:
         """`scopes` hold the deleted row; a tombstone has none."""
         item, is_whole = Item("delete", ends_row=bool(scopes)), False
         if scopes and isinstance(scopes[0], dict):
             with suppress(BadValueError):
                 is_whole = not is_filler(self._find_vector(scopes, 0))
         try:
+            if self._spaces is not None:
+                item.space = self._spaces.in_record(scopes, key, is_whole=is_whole)
             self._ids.name_delete(item, scopes, key, is_whole)
         except BadValueError as error:
-            return Item("fault", reason=str(error), ends_row=item.ends_row)
+            return Item("fault", reason=str(error), space=item.space, ends_row=item.ends_row)
         return item
 
     def _from_object(self, record: dict[Any, Any], key: Key | None) -> list[Item]:
@@ -89,11 +106,12 @@ class RecordDecoder:
         if not envelopes.MARKERS.isdisjoint(record):
             action, scopes, reason, operation = envelopes.unwrap(record)
             if action == "delete":
-                return [self.deletion(scopes, key)]
+                return [self._deletion(scopes, key)]
             if action == "nothing":
                 return [Item("nothing")]
             if action == "fault":
-                return [fault(reason, self.deletion(scopes, key).id)]
+                named = self._deletion(scopes, key)
+                return [fault(reason, named.id, named.space)]
 
         row = scopes[0]
         if self._vector is None:
@@ -107,16 +125,17 @@ class RecordDecoder:
             return self._from_elements(elements, scopes, key)
         item = self._item(scopes, key, operation=operation)
         if operation == "u" and item.action == "upsert" and len(scopes) > 1:
-            # An update that changes the id would otherwise leave the old item behind.
+            # An update that changes the id or the space would otherwise leave the old item behind.
             change = {"op": "d", "before": scopes[1].get("before")}
-            old = self.deletion(envelopes.unwrap({"payload": change}).scopes, None)
-            if not is_filler(old.id) and old.id != item.id:
-                return [Item("delete", old.id), item]
+            old = self._deletion(envelopes.unwrap({"payload": change}).scopes, None)
+            space = old.space or item.space
+            if not is_filler(old.id) and (old.id, space) != (item.id, item.space):
+                return [Item("delete", old.id, space=space), item]
         return [item]
 
     def _check_lists_match(self, scopes: list[Any], count: int) -> None:
         """Lists side by side are paired by position, which one missing entry would shift."""
-        for path in (self._id, self._time, *self._keep):
+        for path in (self._id, self._time, self._spaces and self._spaces.path, *self._keep):
             if path is not None and path.repeats:
                 entries = path.elements(scopes)
                 if entries is not None and len(entries) != count:
@@ -144,7 +163,7 @@ class RecordDecoder:
                 try:
                     item.id = decode_id(f"{item.id}:{index if type(index) is int else position}")
                 except BadValueError as error:
-                    item = fault(str(error))
+                    item = fault(str(error), space=item.space)
                 item.id_from_key = False
             items.append(item)
         return items
@@ -166,6 +185,8 @@ class RecordDecoder:
         item = Item("upsert")
         try:
             self._ids.name_upsert(item, scopes, key, position)
+            if self._spaces is not None:
+                item.space = self._spaces.in_record(scopes, key, position)
             if vector is MISSING:
                 vector = self._find_vector(scopes, position)
             # Debezium has no placeholder for an array of floats, and sends null.
@@ -185,7 +206,7 @@ class RecordDecoder:
             if self._keep or layout.text_names:
                 self._keep_fields(item, scopes, position)
         except BadValueError as error:
-            return fault(str(error), item.id)
+            return fault(str(error), item.id, item.space)
         return item
 
     def _find_vector(self, scopes: list[Any], position: int) -> Any:

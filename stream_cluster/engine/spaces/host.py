@@ -1,0 +1,172 @@
+"""The engines of some spaces, in this process."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any, Protocol, TypeVar
+
+from stream_cluster.base.results import Update
+from stream_cluster.base.settings import Settings
+from stream_cluster.base.types import Array
+from stream_cluster.compute.workers import serial_blas
+from stream_cluster.engine.capture import restore
+from stream_cluster.engine.core import Core
+from stream_cluster.engine.engine import Engine
+from stream_cluster.engine.internal import Internal
+from stream_cluster.engine.safety import FairLock, signals_deferred
+from stream_cluster.engine.spaces.census import Census, Facts
+from stream_cluster.engine.spaces.packing import packed, unpacked
+
+A = TypeVar("A")
+R = TypeVar("R")
+
+Record = tuple[str, bytes]  # A space, and changes that its engine drained.
+Frozen = Callable[[], Iterable[Iterable[Array]]]
+
+
+class Host(Protocol):
+    """Where engines live. The caller holds the lock that the host was given."""
+
+    census: Census
+
+    def engine(self, name: str) -> Engine: ...
+
+    def each(
+        self,
+        function: Callable[[Engine, A], R],
+        arguments: Mapping[str, A],
+        first_ids: Mapping[str, int],
+    ) -> dict[str, R]:
+        """`first_ids` has the spaces to start, each with its first cluster id."""
+
+    def discard(self, name: str) -> None: ...
+
+    def reconfigure(self, settings: dict[str, Any]) -> None: ...
+
+    def record(self) -> None: ...
+
+    def drain(self) -> list[Record]: ...
+
+    def freeze(self) -> Frozen:
+        """Every engine as it is now, to be packed later in the census's order."""
+
+    def restore(self, engines: Mapping[str, Array], overrides: dict[str, Any]) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class _Member(Internal):
+    """Tells its host of every change, also of one made through `spaces[name]`."""
+
+    def __init__(self, core: Core, name: str, host: "LocalHost") -> None:
+        super().__init__(core)
+        self.lock, self._name, self._host = host.lock, name, host
+
+    @contextmanager
+    def reading(self) -> Iterator[Core]:
+        with super().reading() as core:
+            try:
+                yield core
+            finally:
+                core.workers.close()  # So that an idle space holds no thread.
+
+    def change(self, *arguments: Any, **named: Any) -> Update:
+        update = super().change(*arguments, **named)
+        self._host.changed(self._name, self.core)
+        return update
+
+    def replay(self, data: bytes) -> list[Update]:
+        with self.lock():
+            updates = super().replay(data)
+            self._host.changed(self._name, self.core)
+            return updates
+
+
+class LocalHost:
+    def __init__(self, settings: Settings, lock: FairLock) -> None:
+        self.census, self.lock = Census(), lock
+        self._settings = asdict(settings)
+        self._engines: dict[str, Engine] = {}
+        self._undrained: dict[str, None] | None = None  # None while nothing is recorded.
+
+    def engine(self, name: str) -> Engine:
+        return self._engines[name]
+
+    def each(
+        self,
+        function: Callable[[Engine, A], R],
+        arguments: Mapping[str, A],
+        first_ids: Mapping[str, int],
+    ) -> dict[str, R]:
+        with signals_deferred(), serial_blas():
+            return {
+                name: function(self._engines[name], argument)
+                if name in self._engines
+                else self._start(name, first_ids[name], function, argument)
+                for name, argument in arguments.items()
+            }
+
+    def changed(self, name: str, core: Core) -> None:
+        self.census.note(name, Facts.of(core))
+        if self._undrained is not None:
+            self._undrained[name] = None
+
+    def discard(self, name: str) -> None:
+        internal = self._engines.pop(name).internal
+        self.census.forget(name)
+        if self._undrained is not None:
+            self._undrained.pop(name, None)
+        internal.close()
+        internal.drain()
+        internal.start(Core(internal.core.settings))  # A caller may still hold the engine.
+        internal.close()
+
+    def reconfigure(self, settings: dict[str, Any]) -> None:
+        self._settings |= settings
+        for engine in self._engines.values():
+            engine.set_params(**settings)
+
+    def record(self) -> None:
+        self._undrained = self._undrained or {}
+        for engine in self._engines.values():
+            engine.internal.record()
+
+    def drain(self) -> list[Record]:
+        if not self._undrained:
+            return []
+        names, self._undrained = self._undrained, {}
+        return [(name, data) for name in names if (data := self._engines[name].internal.drain())]
+
+    def freeze(self) -> Frozen:
+        captures = [self._engines[name].internal.capture({}) for name in self.census.facts]
+        return lambda: map(packed, captures)
+
+    def restore(self, engines: Mapping[str, Array], overrides: dict[str, Any]) -> None:
+        with serial_blas():
+            for name, data in engines.items():
+                core, _ = restore(*unpacked(data), overrides)
+                core.workers.close()
+                self._adopt(name, Engine(**asdict(core.settings)), core)
+                self.census.note(name, Facts.of(core))
+
+    def close(self) -> None:
+        for engine in self._engines.values():
+            engine.close()
+
+    def _start(
+        self, name: str, first_id: int, function: Callable[[Engine, A], R], argument: A
+    ) -> R:
+        engine = Engine(**self._settings)
+        engine.internal.core.partition.next_id = first_id
+        self._adopt(name, engine, engine.internal.core)
+        try:
+            return function(engine, argument)
+        finally:
+            if engine.internal.dimension is None:  # A space appears only with its first item.
+                self.discard(name)
+
+    def _adopt(self, name: str, engine: Engine, core: Core) -> None:
+        engine._internal = _Member(core, name, self)
+        if self._undrained is not None:
+            engine.internal.record()
+        self._engines[name] = engine

@@ -1,0 +1,245 @@
+"""A stream with spaces: their limits, and what is recorded and saved of them together."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from itertools import groupby
+from numbers import Integral
+from typing import Any, Self, cast
+
+import msgpack
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from stream_cluster.base.errors import CheckpointError, InputError, StreamClusterError
+from stream_cluster.base.results import Update
+from stream_cluster.base.settings import EMBEDDED, Settings
+from stream_cluster.base.space_names import MAX_ITEMS, MAX_SPACES, SpaceName
+from stream_cluster.base.types import Array
+from stream_cluster.engine.engine import Engine
+from stream_cluster.engine.safety import FairLock, signals_deferred
+from stream_cluster.engine.spaces.census import NO_FACTS, Facts
+from stream_cluster.engine.spaces.host import A, Host, LocalHost, R
+from stream_cluster.engine.spaces.packing import SpacesCapture, stored_engines
+
+LIMITS = {"max_spaces": MAX_SPACES, "max_items": MAX_ITEMS}
+_JOURNAL_FORMAT = 1
+
+
+class ManyEngines:
+    """See `Engines`, which says what each call does."""
+
+    spaced = True
+
+    def __init__(self, **given: Any) -> None:
+        self.lock = FairLock()
+        self._given = LIMITS | Engine().get_params() | given
+        self.settings = _checked(self._given)
+        self._host: Host = LocalHost(replace(self.settings, **EMBEDDED), self.lock)
+        self._journal: list[tuple[str, bytes | None]] | None = None  # None for changes: a drop.
+        self._next_ids: dict[int, int] = {}  # Of dropped spaces, by a hash of the name.
+        self._closed = False
+
+    @classmethod
+    def restored(
+        cls, meta: dict[str, Any], arrays: Mapping[str, Array], overrides: dict[str, Any]
+    ) -> Self:
+        stored = stored_engines(meta, arrays)
+        if "metric" in overrides:
+            raise InputError("A checkpoint's metric cannot be changed; start new spaces.")
+        engines = cls(**meta["settings"] | EMBEDDED | overrides)
+        engines._next_ids = dict(meta["next_ids"])
+        try:
+            engines._host.restore(stored, engines._engine_settings(overrides))
+        except BaseException:
+            engines.close()
+            raise
+        return engines
+
+    def names(self) -> list[SpaceName]:
+        with self.lock():
+            return list(self._host.census.facts)
+
+    def __len__(self) -> int:
+        return len(self._host.census.facts)
+
+    def __contains__(self, space: object) -> bool:
+        return space in self._host.census.facts
+
+    def get(self, space: SpaceName) -> Engine | None:
+        with self.lock():
+            return self._host.engine(cast(str, space)) if space in self else None
+
+    def facts(self, space: SpaceName) -> Facts:
+        return self._host.census.facts.get(cast(str, space), NO_FACTS)
+
+    @property
+    def item_count(self) -> int:
+        return self._host.census.items
+
+    @property
+    def cluster_count(self) -> int:
+        return self._host.census.clusters
+
+    def refusal(self, new_spaces: int) -> str | None:
+        limit = min(("max_spaces", "max_items"), key=self._given.__getitem__)
+        if new_spaces == 0 or len(self) + new_spaces <= self._given[limit]:
+            return None
+        return (
+            f"its space is new, and the limit of {self._given[limit]:,} spaces is reached; drop a "
+            f"space, or raise {limit} (--{limit.replace('_', '-')})"
+        )
+
+    def each(
+        self, function: Callable[[Engine, A], R], arguments: Mapping[SpaceName, A]
+    ) -> dict[SpaceName, R]:
+        with self._changing():
+            if fault := self.refusal(sum(name not in self for name in arguments)):
+                raise InputError(f"An item was refused: {fault}. Nothing was changed.")
+            return self._each(function, arguments)
+
+    def poll(self) -> dict[SpaceName, Update]:
+        if self.settings.refresh_every is None:
+            return {}
+        with self._changing():
+            polled = self._each(_poll, dict.fromkeys(self.names()))
+            return {name: update for name, update in polled.items() if update is not None}
+
+    def evict(self) -> dict[SpaceName, Update]:
+        with self._changing():
+            return self._each(_evict, self._host.census.excess(self._given["max_items"]))
+
+    def drop(self, space: SpaceName) -> Update:
+        with self._changing(), signals_deferred():
+            if space is None or space not in self:
+                raise InputError(f"There is no space {space!r}: it never came, or was dropped.")
+            if self._journal is not None:
+                self._journal += [*self._host.drain(), (space, None)]
+            return self._drop(space)
+
+    def get_params(self) -> dict[str, Any]:
+        return dict(self._given)
+
+    def set_params(self, **given: Any) -> None:
+        with self._changing():
+            settings = _checked(self._given | given)
+            for name in ("metric", *EMBEDDED):
+                if getattr(settings, name) != getattr(self.settings, name):
+                    raise InputError(f"{name} cannot change once spaces are made or loaded.")
+            self._given, self.settings = self._given | given, settings
+            self._host.reconfigure(self._engine_settings(given))
+
+    def record(self) -> None:
+        with self.lock():
+            self._journal = self._journal or []
+            self._host.record()
+
+    def drain(self) -> bytes:
+        with self.lock():
+            if self._journal is None:
+                return b""
+            records, self._journal = [*self._journal, *self._host.drain()], []
+        return msgpack.packb({"format": _JOURNAL_FORMAT, "spaces": records}) if records else b""
+
+    def replay(self, data: bytes) -> list[tuple[SpaceName, Update]]:
+        updates: list[tuple[SpaceName, Update]] = []
+        with self._changing(), signals_deferred():
+            for is_drop, records in groupby(_records(data), lambda record: record[1] is None):
+                if is_drop:
+                    updates += [(name, self._drop(name)) for name, _ in records]
+                    continue
+                changes: dict[str, list[bytes]] = {}
+                for name, recorded in records:
+                    changes.setdefault(name, []).append(recorded)
+                for space, made in self._each(_replay, changes).items():
+                    updates += [(space, update) for update in made]
+        return updates
+
+    def capture(self, extra: dict[str, Any]) -> SpacesCapture:
+        with self.lock():
+            settings = {k: v for k, v in asdict(self.settings).items() if k not in EMBEDDED}
+            meta = {
+                "settings": settings | {name: self._given[name] for name in LIMITS},
+                "spaces": self.names(),
+                "next_ids": list(self._next_ids.items()),
+                "extra": extra,
+            }
+            return SpacesCapture(meta, self._host.freeze())
+
+    def close(self) -> None:
+        with self.lock():
+            self._closed = True
+            self._host.close()
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self.lock():
+            if self._closed:
+                raise StreamClusterError("These spaces are closed. Load a checkpoint to go on.")
+            yield
+
+    def _each(
+        self, function: Callable[[Engine, A], R], arguments: Mapping[Any, A]
+    ) -> dict[SpaceName, R]:
+        if not arguments:
+            return {}
+        new = [name for name in arguments if name not in self]
+        first_ids = {name: self._next_ids.get(_hashed(name), 0) for name in new}
+        return cast(dict[SpaceName, R], self._host.each(function, arguments, first_ids))
+
+    def _drop(self, name: str) -> Update:
+        # Should the name come back, readers must not take its new clusters for the old ones.
+        if next_id := self.facts(name).next_id:
+            self._next_ids[_hashed(name)] = next_id
+        update = self._each(_remove_oldest, {name: self.facts(name).items})[name]
+        self._host.discard(name)
+        return update
+
+    def _engine_settings(self, names: Mapping[str, Any]) -> dict[str, Any]:
+        return {k: v for k, v in asdict(self.settings).items() if k in names and k not in EMBEDDED}
+
+
+def _checked(given: dict[str, Any]) -> Settings:
+    known = [*(Engine.__init__.__kwdefaults__ or {}), *LIMITS]
+    for name in given.keys() - set(known):
+        raise InputError(f"Spaces has no setting {name!r}; it has {', '.join(known)}.")
+    for name in LIMITS:
+        if isinstance(value := given[name], bool) or not isinstance(value, Integral) or value < 1:
+            raise InputError(f"{name}={value!r} is not valid: use a whole number from 1.")
+    return Settings.checked(given)
+
+
+def _hashed(name: str) -> int:
+    return xxh3_64_intdigest(name.encode())
+
+
+def _records(data: bytes) -> list[Any]:
+    stored = msgpack.unpackb(data) if data else {"format": _JOURNAL_FORMAT, "spaces": []}
+    if not isinstance(stored, dict):
+        raise CheckpointError("These changes were made without spaces, and cannot be replayed.")
+    if stored["format"] > _JOURNAL_FORMAT:
+        raise CheckpointError(
+            f"These changes have spaces format {stored['format']}, and this release reads up to "
+            f"{_JOURNAL_FORMAT}. Upgrade stream-cluster to replay them."
+        )
+    return list(stored["spaces"])
+
+
+def _poll(engine: Engine, _: None) -> Update | None:
+    return engine.internal.poll()
+
+
+def _replay(engine: Engine, changes: list[bytes]) -> list[Update]:
+    return [update for data in changes for update in engine.internal.replay(data)]
+
+
+def _remove_oldest(engine: Engine, count: int) -> Update:
+    items = engine.internal.core.window.items
+    return engine.remove(items.ids[items.rows()[:count]])
+
+
+def _evict(engine: Engine, count: int) -> Update:
+    update = _remove_oldest(engine, count)
+    expired = np.concatenate([update.expired, update.removed])
+    expired.flags.writeable = False
+    return replace(update, removed=update.removed[:0], expired=expired)
