@@ -18,6 +18,7 @@ _FIELDS = {
     "withdraw": ("a", "b"),
     "merge": ("cluster", "other"),
     "split": ("ids",),
+    "rename": ("cluster", "name"),
 }
 
 
@@ -38,7 +39,7 @@ class Correction:
         if not isinstance(op, str) or op not in _FIELDS:
             raise InputError(f'A correction is a JSON object whose "op" is {", ".join(_FIELDS)}.')
         for name in _FIELDS[op]:
-            _check_field(op, name, message.get(name))
+            _check_field(op, name, message)
         return cls(op, {name: message[name] for name in _FIELDS[op]})
 
     @property
@@ -54,11 +55,17 @@ class Correction:
             return engine.withdraw(fields["a"], fields["b"])
         if self.op == "merge":
             return engine.merge(fields["cluster"], fields["other"])
+        if self.op == "rename":
+            return engine.rename(fields["cluster"], fields["name"])
         return engine.split(fields["ids"])
 
 
-def _check_field(op: str, name: str, value: object) -> None:
-    if name == "same":
+def _check_field(op: str, name: str, message: dict[str, Any]) -> None:
+    value = message.get(name)
+    if name == "name":
+        sound = name in message and isinstance(value, str | None)
+        wanted = "text, or null to withdraw it"
+    elif name == "same":
         sound, wanted = isinstance(value, bool), "true or false"
     elif name == "ids":
         sound, wanted = isinstance(value, list) and all(map(_is_id, value)), "a list of item ids"

@@ -1,5 +1,6 @@
 """The frozen values that the engine hands out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -106,9 +107,23 @@ class Exemplar(NamedTuple):
     metadata: Any
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class _Keywords:
+    """A field that may be given as a function, so that texts are read only if someone asks."""
+
+    def __get__(self, cluster: "Cluster | None", owner: type) -> tuple[str, ...]:
+        if cluster is None:
+            return ()
+        if callable(words := vars(cluster)["keywords"]):
+            words = vars(cluster)["keywords"] = words()
+        return tuple(words)
+
+    def __set__(self, cluster: "Cluster", words: tuple[str, ...] | Callable[[], Any]) -> None:
+        vars(cluster)["keywords"] = words
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Cluster:
-    """A published cluster. Times are None on a stream without timestamps."""
+    """A published cluster, or a theme. Times are None on a stream without timestamps."""
 
     id: int
     size: int
@@ -118,11 +133,15 @@ class Cluster:
     last_seen: float | None
     themes: tuple[int, ...] = ()  # The ids above this one, finest first.
     name: str | None = None  # Given by a person.
-    keywords: tuple[str, ...] = ()
+    keywords: _Keywords = _Keywords()  # Best first.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"keywords": self.keywords}
 
     def __repr__(self) -> str:
         exemplars = [exemplar.id for exemplar in self.exemplars]
-        return f"Cluster(id={self.id}, size={self.size}, exemplars={exemplars})"
+        name = "" if self.name is None else f", name={self.name!r}"
+        return f"Cluster(id={self.id}{name}, size={self.size}, exemplars={exemplars})"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)

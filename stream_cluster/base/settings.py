@@ -34,12 +34,13 @@ class Settings:
     index: str
     n_jobs: int
     random_state: int | None
+    text_field: str | None = None
     shards: int | None = None
     ray_address: str | None = None
 
     @classmethod
     def checked(cls, given: dict[str, Any]) -> "Settings":
-        given = EMBEDDED | given
+        given = {"text_field": None} | EMBEDDED | given
         settings = cls(**{each.name: checked(each.name, given[each.name]) for each in fields(cls)})
         if settings.ray_address is not None and settings.shards is None:
             raise InputError("ray_address is of no use without shards. Give a number of shards.")
@@ -99,6 +100,10 @@ _RULES: dict[str, _Rule] = {
     "n_jobs": (lambda v: _is_integer(v) and v != 0, "a number of threads, or -1 for every core"),
     "random_state": _optional(
         lambda v: _is_integer(v) and 0 <= v < 2**32, "a whole number from 0 to 2**32 - 1, or None"
+    ),
+    "text_field": _optional(
+        lambda v: isinstance(v, str) and v.isprintable() and bool(v),
+        "the name of a field of the metadata, or None to find it",
     ),
     "shards": _optional(
         lambda v: _is_count(v) and v <= MOST_SHARDS,

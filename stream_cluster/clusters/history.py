@@ -1,13 +1,15 @@
 """A bounded record of what happened to the clusters, for the report's timeline."""
 
 from dataclasses import asdict, dataclass, fields, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_cluster.base.conversions import with_tuples
 from stream_cluster.base.results import Event, Quote
-from stream_cluster.base.types import Labels
+from stream_cluster.base.types import ItemId, Labels
+from stream_cluster.clusters.captions import without
 
 _MOST_EVENTS = 2_000
 _MOST_SAMPLES = 96
@@ -71,6 +73,25 @@ class History:
         if len(samples) <= _MOST_SAMPLES:
             return replace(self, samples=samples)
         return replace(self, samples=samples[::2], stride=2 * items_seen // _MOST_SAMPLES)
+
+    def without(self, erased: set[str], items: set[ItemId]) -> "History":
+        """With none of these keywords, and no quote of these items."""
+
+        def cleared(dated: DatedEvent) -> DatedEvent:
+            event = dated.event
+            if event.exemplar and event.exemplar.id in items:
+                event = replace(event, exemplar=None)
+            if not erased.isdisjoint(chain(event.keywords, *event.other_keywords)):
+                others = tuple(without(words, erased) for words in event.other_keywords)
+                own = without(event.keywords, erased)
+                event = replace(event, keywords=own, other_keywords=others)
+            return dated if event is dated.event else dated._replace(event=event)
+
+        return replace(self, events=tuple(map(cleared, self.events)))
+
+    def keywords(self) -> set[str]:
+        events = (dated.event for dated in self.events)
+        return set[str]().union(*(chain(e.keywords, *e.other_keywords) for e in events))
 
     def record(self) -> dict[str, Any]:
         return {

@@ -9,7 +9,6 @@ import numpy as np
 
 from stream_cluster.base.results import Event, Reassignment
 from stream_cluster.base.types import NOISE, Floats, Labels, Slots
-from stream_cluster.clusters.history import History
 from stream_cluster.compute.arrays import grown
 from stream_cluster.window import Window, WindowChange
 
@@ -31,6 +30,11 @@ class Decisions:
     typical_distance: float | None
     # Of the clusters whose themes change, finest first.
     themes: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    # By an alert's cluster: the burst's rows in the item log, best first. Not recorded.
+    evidence: dict[int, Slots] = field(default_factory=dict)
+    # From the narrator: clusters' and themes' new keywords, and the source of each.
+    keywords: dict[int, tuple[str, ...]] = field(default_factory=dict)
+    sources: dict[str, int] = field(default_factory=dict)
 
 
 class Partition:
@@ -44,7 +48,6 @@ class Partition:
         self.first_seen: dict[int, float] = {}
         self.aliases: dict[int, int] = {}  # Oldest merge first.
         self.themes: dict[int, tuple[int, ...]] = {}  # By cluster, finest first; none is empty.
-        self.history = History()
         self.next_id = 0
         self.smallest = smallest
 
@@ -61,7 +64,7 @@ class Partition:
             self.sizes.update(self.labels[change.entered].tolist())
         self.sizes.pop(NOISE, None)
 
-    def apply(self, decisions: Decisions, stored: int, sequence: int) -> tuple[Reassignment, ...]:
+    def apply(self, decisions: Decisions, stored: int) -> tuple[Reassignment, ...]:
         """Returns the reassignments of all but the newest `stored` items."""
         self.groups[decisions.slots] = decisions.groups
         differs = self.labels[decisions.slots] != decisions.labels
@@ -83,9 +86,7 @@ class Partition:
             self._follow(event)
         self.next_id, self.smallest = decisions.next_id, decisions.smallest
 
-        window, items = self._window, self._window.items
-        self.history = self.history.with_events(sequence, window.items_seen, decisions.events)
-        self.history = self.history.with_sizes(window.items_seen, window.clock, self.sizes)
+        items = self._window.items
         rows = items.copies(slots)
         earlier = rows < items.end - stored
         if not earlier.any():

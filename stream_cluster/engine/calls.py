@@ -10,11 +10,11 @@ import numpy as np
 
 from stream_cluster.base import inputs
 from stream_cluster.base.errors import InputError
-from stream_cluster.base.results import Explanation, Update
+from stream_cluster.base.results import Event, Explanation, Update
 from stream_cluster.base.settings import checked
 from stream_cluster.base.types import Array, ItemId, Labels
 from stream_cluster.clusters.refresh import draw, draws_in_batch
-from stream_cluster.engine.checks import checked_columns, checked_ids
+from stream_cluster.engine.checks import checked_columns, checked_ids, checked_name, checked_topic
 from stream_cluster.engine.core import Core, Operation
 from stream_cluster.engine.internal import Internal
 from stream_cluster.engine.snapshot import Snapshot
@@ -138,6 +138,16 @@ class Calls:
     def split(self, ids: Any) -> Update:
         """Make these items of one cluster a cluster of their own, for good."""
         return self._correct({"op": "split", "ids": ids})
+
+    def rename(self, cluster: int, name: str | None) -> Update:
+        """Name a cluster or a theme for as long as it lasts. None withdraws the name."""
+        name = None if name is None else checked_name(name)
+        with self._internal.changing() as core:
+            id, partition = checked_topic(core, cluster), core.partition
+            parts = [id, *(part for part, themes in partition.themes.items() if id in themes)]
+            size = sum(partition.sizes[part] for part in parts)
+            event = Event(kind="renamed", cluster=id, size=size, time=core.window.clock, name=name)
+            return self._internal.change(Operation(events=(event,)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a checkpoint folder, atomically. Other threads go on ingesting meanwhile."""

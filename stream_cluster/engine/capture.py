@@ -39,7 +39,7 @@ class Capture:
         self._ids, self._metadata = window.items.ids[rows], window.items.metadata[rows]
         self._times = window.items.times[rows]
         self._labels, self._groups = partition.labels[graph.slots], partition.groups[graph.slots]
-        self._history, self._shards = partition.history, core.settings.shards
+        self._history, self._shards = core.memory.history, core.settings.shards
         self._meta = {
             "engine_format": FORMAT,
             "settings": {k: v for k, v in asdict(core.settings).items() if k not in EMBEDDED},
@@ -51,6 +51,7 @@ class Capture:
             "dimension": window.dimension,
             "items_seen": window.items_seen,
             "partition": partition.record(),
+            "captions": core.memory.captions.record(),
             "corrections": core.corrections.record(),
             "extra": extra,
         }
@@ -125,7 +126,8 @@ def _fill(core: Core, meta: dict[str, Any], arrays: Mapping[str, Array]) -> None
         raise ValueError("links point outside the window")
     window.restore(ids, points, keys, arrays["times"], metadata)
     core.partition.restore(meta["partition"], arrays["labels"], arrays["groups"])
-    core.partition.history = History.from_record(meta["history"])
+    core.memory.restore(History.from_record(meta["history"]))
+    core.memory.captions.restore(meta.get("captions", {}))
     core.corrections.restore(meta["corrections"])
     if window.dimension is not None:
         core.live = live = core.new_graph(window.dimension)

@@ -12,17 +12,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_cluster.base.errors import CheckpointError, ShardLostError, StreamClusterError
-from stream_cluster.base.results import Update, read_only
+from stream_cluster.base.results import Event, Reassignment, Update, read_only
 from stream_cluster.base.settings import Settings
 from stream_cluster.base.types import Array, Floats, Labels
 from stream_cluster.clusters.corrections import Corrections
 from stream_cluster.clusters.decider import Decider
+from stream_cluster.clusters.memory import Memory
 from stream_cluster.clusters.partition import Decisions, Partition
 from stream_cluster.clusters.refresh import Drawing
 from stream_cluster.clusters.views import LiveGraph
 from stream_cluster.compute.arrays import where
 from stream_cluster.compute.workers import Workers, serial_blas, thread_count
 from stream_cluster.engine.clock import Clock
+from stream_cluster.engine.narrator import Narrator
 from stream_cluster.engine.pieces import combined, pieces
 from stream_cluster.neighbors.graph import NeighborGraph, Relinked
 from stream_cluster.neighbors.links import Links
@@ -42,6 +44,7 @@ class Operation:
     tick: Tick = _NO_TICK  # For rows with times, the `Clock` decides it.
     clock_limit: float | None = None
     correction: dict[str, Any] | None = None
+    events: tuple[Event, ...] = ()  # A person's doing. They are recorded among the decisions'.
 
 
 class Change(NamedTuple):
@@ -64,6 +67,8 @@ class Core:
         self.window = Window(settings.window, settings.max_age)
         self.partition = Partition(self.window, settings.min_cluster_size)
         self.corrections = Corrections(self.window, self.partition)
+        self.memory = Memory(self.window, self.partition)
+        self._narrator = self._new_narrator()
         self.live = self._graph(1, None)  # Replaced once the dimension is known.
         self._decider: Decider | None = None
         self._clock: Clock | None = None
@@ -85,6 +90,9 @@ class Core:
         graph = NeighborGraph(links, space, settings.metric == "cosine", self.workers)
         return LiveGraph(self.window, graph, settings.metric)
 
+    def _new_narrator(self) -> Narrator:
+        return Narrator(self.window, self.partition, self.memory.captions, self.settings.text_field)
+
     @property
     def decider(self) -> Decider:
         if self._decider is None:
@@ -95,7 +103,10 @@ class Core:
         self.workers.close()
         self.workers.count = thread_count(settings.n_jobs)
         self.window.size, self.window.max_age = settings.window, settings.max_age
+        if settings.text_field != self.settings.text_field:
+            self.memory.captions.keywords.clear()
         self.settings = settings
+        self._narrator = self._new_narrator()
         self._drop_decider()
 
     def check_sound(self) -> None:
@@ -134,8 +145,12 @@ class Core:
         change, relinked = self._take_in(operation)
         decisions = decider.decide(rows, change, relinked, drawing, self.typical_distance)
         keys = self.window.points.table.keys[decisions.slots]
+        if operation.events:
+            decisions = replace(decisions, events=operation.events + decisions.events)
+        reassignments = self.partition.apply(decisions, change.stored)
+        decisions = self._narrator.described(decisions)
         note(Change(self.sequence, operation, decisions, keys))
-        return self._apply(operation, change, decisions)
+        return self._finish(operation, change, decisions, reassignments)
 
     def replay(self, batch: list[Change]) -> Update:
         """Apply the recorded pieces of one change."""
@@ -157,7 +172,8 @@ class Core:
                 f"Change {recorded.sequence} names vectors that are not in the window: the "
                 "journal and the checkpoint do not belong together."
             )
-        return self._apply(recorded.operation, change, recorded.decisions)
+        reassignments = self.partition.apply(recorded.decisions, change.stored)
+        return self._finish(recorded.operation, change, recorded.decisions, reassignments)
 
     def predict(self, vectors: Floats) -> Labels:
         if self.live.size == 0 or len(vectors) == 0:
@@ -192,6 +208,7 @@ class Core:
         rows, live = operation.rows, self.live
         change = self.window.apply(rows, operation.removals, operation.tick)
         self.partition.absorb(change)
+        self.memory.forget(rows, operation.removals, change)
         self.corrections.lapse(change)
         if operation.correction is not None:
             self.corrections.apply(operation.correction)
@@ -205,9 +222,15 @@ class Core:
         live.first_level.update(affected, live.graph.links.arrays, ranks)
         return change, relinked
 
-    def _apply(self, operation: Operation, change: WindowChange, decisions: Decisions) -> Update:
+    def _finish(
+        self,
+        operation: Operation,
+        change: WindowChange,
+        decisions: Decisions,
+        reassignments: tuple[Reassignment, ...],
+    ) -> Update:
         self.typical_distance = decisions.typical_distance
-        reassignments = self.partition.apply(decisions, change.stored, self.sequence)
+        self.memory.remember(decisions, self.sequence)
         labels = self.partition.labels[change.row_slots]
         if len(decisions.unstored_labels):
             labels[where(change.row_slots < 0)] = decisions.unstored_labels

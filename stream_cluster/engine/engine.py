@@ -59,6 +59,7 @@ class Engine(Calls):
         index: "hnsw", "exact", or "auto", which is exact while the window is small.
         n_jobs: Threads; -1 uses every core that a CPU quota allows.
         random_state: Seed. With `n_jobs=1`, the same batches give the same results.
+        text_field: The field of the metadata that keywords come from; None finds the likeliest.
         shards: Spread the vectors and the search over this many Ray actors; None needs no Ray.
         ray_address: The Ray cluster for `shards`. None uses the Ray that this process is
             connected to, or else RAY_ADDRESS, or else starts one on this machine.
@@ -81,6 +82,7 @@ class Engine(Calls):
         index: str = "auto",
         n_jobs: int = -1,
         random_state: int | None = 0,
+        text_field: str | None = None,
         shards: int | None = None,
         ray_address: str | None = None,
     ) -> None:
@@ -95,6 +97,7 @@ class Engine(Calls):
         self.index = index
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.text_field = text_field
         self.shards = shards
         self.ray_address = ray_address
         self._own = threading.local()

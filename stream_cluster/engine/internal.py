@@ -109,6 +109,7 @@ class Internal:
                     return
             if core.sequence and settings.index == core.settings.index:
                 core.reconfigure(settings)
+                self._snapshot = None
             else:
                 self.start(restore(*self.capture({}).in_memory(), asdict(settings))[0])
                 core.close()

@@ -2,6 +2,7 @@
 
 import math
 import os
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -17,6 +18,7 @@ from stream_cluster.engine.core import Core
 from stream_cluster.report.contents import Contents
 from stream_cluster.report.printing import cluster_lines, counted, snapshot_html
 from stream_cluster.report.tables import export_contents, items_table
+from stream_cluster.report.window_keywords import LayerKeywords, WindowTexts
 from stream_cluster.state.export import check_format
 
 if TYPE_CHECKING:
@@ -42,7 +44,8 @@ class Snapshot:
         self._packed_metadata = items.metadata[rows]
         self._first_seen = dict(core.partition.first_seen)
         self._themes = dict(core.partition.themes)
-        self._history = core.partition.history
+        self._history = core.memory.history
+        self._names, self._text_field = dict(core.memory.captions.names), core.settings.text_field
         self.__dict__.update(
             sequence=core.sequence,
             metric=core.settings.metric,
@@ -144,6 +147,7 @@ class Snapshot:
             theme_layers=self.theme_layers,
             events=self._history.events,
             samples=self._history.samples,
+            text_field=self._text_field,
         )
 
     def summary(self) -> str:
@@ -172,9 +176,14 @@ class Snapshot:
         order = np.argsort(labels, kind="stable")
         ids, starts = np.unique(labels[order], return_index=True)
         members = zip(ids.tolist(), np.split(order, starts[1:]), strict=False)
-        return tuple(self._cluster(id, rows, depth) for id, rows in members if id >= 0)
+        words = LayerKeywords(self._texts, labels)
+        return tuple(self._cluster(id, rows, depth, words) for id, rows in members if id >= 0)
 
-    def _cluster(self, cluster: int, rows: Array, depth: int) -> Cluster:
+    @once
+    def _texts(self) -> WindowTexts:
+        return WindowTexts(self._packed_metadata, self.labels, self._text_field)
+
+    def _cluster(self, cluster: int, rows: Array, depth: int, words: LayerKeywords) -> Cluster:
         graph, dimension = self._graph, self.dimension or 0
         points, first, copies = np.unique(
             graph.item_points[rows], return_index=True, return_counts=True
@@ -204,4 +213,6 @@ class Snapshot:
             first_seen=first_seen if math.isfinite(first_seen) else None,
             last_seen=float(times.max()) if len(times) else None,
             themes=self._themes.get(parts[0], ())[depth:],
+            name=self._names.get(cluster),
+            keywords=partial(words.of, cluster),
         )

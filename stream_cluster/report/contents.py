@@ -34,6 +34,7 @@ class Contents:
     theme_layers: Sequence[Sequence[Cluster]] = ()  # Finest first.
     events: Sequence[tuple[int, int, Event]] = ()  # Sequence, items seen, event.
     samples: Sequence[Sample] = ()
+    text_field: str | None = None  # That the clusters' keywords are from; None if it was found.
 
 
 def from_export(folder: Path) -> Contents:

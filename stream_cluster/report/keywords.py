@@ -5,23 +5,19 @@ be both common inside and rarer outside.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 from scipy import sparse
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 
+from stream_cluster.base.conversions import objects
 from stream_cluster.base.types import Array
+from stream_cluster.report.stop_words import STOP_WORDS
 
-# scikit-learn's list also drops words that make fine topics.
-_TOPICAL = """amount back bill bottom call cry detail empty fill find fire found front full interest
-mill move name part serious show side system thick thin top
-two three four five six eight nine ten eleven twelve fifteen twenty forty fifty sixty hundred"""
-_FILLER = """able did does doing got hello hi im ive dont just know like need thank thanks want tell
-make tried trying going help possible http https www com"""
-_STOP_WORDS = (ENGLISH_STOP_WORDS - set(_TOPICAL.split())) | set(_FILLER.split())
+KEYWORDS = 6  # Of a cluster.
+
 _PARTICLES = frozenset({"up", "out", "off", "down"})  # As in "top up" and "log out".
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Japanese and Chinese
@@ -41,17 +37,18 @@ class Vocabulary:
     """Which text holds which term; counted once, then read for any grouping."""
 
     def __init__(self, texts: Sequence[str]) -> None:
-        self._words: dict[str, str] = {}
-        counter = CountVectorizer(analyzer=self._terms_in, binary=True, dtype=np.int32)
-        try:
-            self._holds = counter.fit_transform(texts).tocsr()
-            self._terms = counter.get_feature_names_out()
-        except ValueError:  # Not one term in any text.
-            self._holds, self._terms = sparse.csr_matrix((len(texts), 0)), np.empty(0, object)
+        numbers: dict[str, int] = {}
+        said = [[numbers.setdefault(t, len(numbers)) for t in terms_in(text)] for text in texts]
+        self._terms = objects(sorted(numbers))  # In order, which settles ties.
+        places = np.argsort([numbers[term] for term in self._terms])
+        columns = places[np.fromiter(chain.from_iterable(said), np.int64)]
+        ends = np.cumsum([0, *map(len, said)])
+        self._holds = sparse.csr_matrix(
+            (np.ones(len(columns), np.int32), columns, ends), (len(texts), len(numbers))
+        )
         self._has_text = np.diff(self._holds.indptr) > 0
         self._texts = max(1, int(self._has_text.sum()))
         self._overall = np.asarray(self._holds.sum(axis=0)).ravel() / self._texts
-        self._bonus = np.array([_PHRASE_BONUS if " " in term else 1.0 for term in self._terms])
 
     def keywords(self, groups: Array, group_count: int, limit: int) -> list[list[str]]:
         """Up to `limit` per group, best first. `groups` has a number from 0, or -1, per text."""
@@ -69,45 +66,57 @@ class Vocabulary:
         ]
 
     def _best(self, terms: Array, counts: Array, size: int, limit: int) -> list[str]:
-        if not len(terms):
-            return []
-        share = counts / size
-        lift = share / self._overall[terms]
-        score = share * np.log1p(lift) * self._bonus[terms]
-        telling = counts >= min(2, counts.max())
-        if size < self._texts / 2 and (telling & (lift >= _MIN_LIFT)).any():
-            telling &= lift >= _MIN_LIFT  # Drops the boilerplate that every text shares.
-        ranked = np.flatnonzero(telling)[np.argsort(-score[telling], kind="stable")]
-
-        best = ranked[: 8 * limit]
-        return _without_repeats(self._terms[terms[best]], counts[best])[:limit]
-
-    def _terms_in(self, text: str) -> Iterator[str]:
-        previous = ""
-        for token in _TOKEN.findall(text.lower().replace("\u2019", "'"))[:_MAX_WORDS]:
-            if (word := self._words.get(token)) is None:
-                word = self._words[token] = _word(token)
-            if word and _IS_UNSPACED(word):
-                yield from (a + b for a, b in pairwise(word))
-                word = ""
-            elif word:
-                yield word
-            if previous and previous != word and (word or token in _PARTICLES):
-                yield f"{previous} {word or token}"
-            previous = word
+        shared = counts >= min(2, counts.max(initial=0))
+        terms, counts = terms[shared], counts[shared]
+        return best_terms(
+            self._terms[terms].tolist(), counts, self._overall[terms], size, self._texts, limit
+        )
 
 
+def best_terms(
+    terms: list[str], counts: Array, overall: Array, size: int, texts: int, limit: int
+) -> list[str]:
+    """`counts` of a group's `size` texts hold each term, and the share `overall` of all `texts`."""
+    if not terms:
+        return []
+    share = counts / size
+    lift = share / overall
+    score = share * np.log1p(lift) * [_PHRASE_BONUS if " " in term else 1.0 for term in terms]
+    ranked = np.argsort(-score, kind="stable")
+    if size < texts / 2 and (lift >= _MIN_LIFT).any():
+        ranked = ranked[lift[ranked] >= _MIN_LIFT]  # Drops the boilerplate that every text shares.
+    best = ranked[: 8 * limit]
+    return _without_repeats([terms[place] for place in best.tolist()], counts[best])[:limit]
+
+
+def terms_in(text: str) -> set[str]:
+    """Its words, and the phrases of two."""
+    terms, previous = set[str](), ""
+    for token in _TOKEN.findall(text.lower().replace("\u2019", "'"))[:_MAX_WORDS]:
+        word = _word(token)
+        if word >= "\u3040" and _IS_UNSPACED(word):
+            terms.update(a + b for a, b in pairwise(word))
+            word = ""
+        elif word:
+            terms.add(word)
+        if previous and previous != word and (word or token in _PARTICLES):
+            terms.add(f"{previous} {word or token}")
+        previous = word
+    return terms
+
+
+@lru_cache(maxsize=1 << 16)
 def _word(token: str) -> str:
     """The token as a keyword, or "" if it cannot be one."""
     word = token.removesuffix("'s")
     if _IS_UNSPACED(word):
         return word
-    if word in _STOP_WORDS or _CONTRACTION(word) or not any(map(str.isalpha, word)):
+    if word in STOP_WORDS or _CONTRACTION(word) or not any(map(str.isalpha, word)):
         return ""
     return word if 2 <= len(word) <= _MAX_TERM_LENGTH else ""
 
 
-def _without_repeats(terms: Array, counts: Array) -> list[str]:
+def _without_repeats(terms: list[str], counts: Array) -> list[str]:
     """Say each word once. A common phrase takes the place of its words: "cash withdrawal"."""
     chosen: list[tuple[str, int, set[str]]] = []
     for term, count in zip(terms, counts.tolist(), strict=True):

@@ -23,8 +23,7 @@ _SAMPLE = 2000
 
 def item_texts(metadata: Sequence[Any], field: str | None) -> list[str]:
     """One line per item, empty where it has none. Metadata that is a string is the text."""
-    path = _likeliest_field(metadata) if field is None else field
-    values = [item if isinstance(item, str) else _at(item, path) for item in metadata]
+    values = _values(metadata, likeliest_field(metadata) if field is None else field)
     if field is not None and values and all(value is None for value in values):
         known = ", ".join(repr(name) for name, _ in _words_by_field(metadata).most_common(10))
         advice = f"Choose one of {known}." if known else "Check its name, and that it is kept."
@@ -32,7 +31,16 @@ def item_texts(metadata: Sequence[Any], field: str | None) -> list[str]:
     return [_line(value) for value in values]
 
 
-def _likeliest_field(metadata: Sequence[Any]) -> str:
+def texts_at(metadata: Sequence[Any], field: str) -> list[str]:
+    """As `item_texts`, where a field that no item has is no mistake."""
+    return [_line(value) for value in _values(metadata, field)]
+
+
+def _values(metadata: Sequence[Any], path: str) -> list[Any]:
+    return [item if isinstance(item, str) else _at(item, path) for item in metadata]
+
+
+def likeliest_field(metadata: Sequence[Any]) -> str:
     words = _words_by_field(metadata)
     by_name = {path.rpartition(".")[2].lower(): path for path, _ in words.most_common()[::-1]}
     usual = (by_name[name] for name in USUAL_FIELDS if name in by_name)
