@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from stream_cluster.engine.engine import Engine
     from stream_cluster.engine.schedule import ExportSchedule
     from stream_cluster.engine.snapshot import Snapshot
+    from stream_cluster.engine.spaces.spaces import Spaces
 
 __all__ = [
     "CheckpointError",
@@ -41,6 +42,7 @@ __all__ = [
     "RefreshError",
     "ShardLostError",
     "Snapshot",
+    "Spaces",
     "StreamClusterError",
     "Update",
 ]
@@ -49,6 +51,7 @@ _MODULES = {
     "Engine": "engine.engine",
     "ExportSchedule": "engine.schedule",
     "Snapshot": "engine.snapshot",
+    "Spaces": "engine.spaces.spaces",
 }
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from stream_cluster.base.conversions import objects
-from stream_cluster.base.errors import CheckpointError, StreamClusterError
+from stream_cluster.base.errors import CheckpointError, InputError, StreamClusterError
 from stream_cluster.base.settings import EMBEDDED, Settings
 from stream_cluster.base.types import Array
 from stream_cluster.clusters.history import History
@@ -86,6 +86,11 @@ def restore(
     meta: dict[str, Any], arrays: Mapping[str, Array], overrides: dict[str, Any]
 ) -> tuple[Core, dict[str, Any]]:
     """The engine's core, and the `extra` it was captured with."""
+    if "spaces_format" in meta:
+        raise InputError(
+            "This checkpoint holds spaces. Open it with Spaces.load(path), and take one as "
+            "spaces[name]."
+        )
     if not isinstance(version := meta.get("engine_format"), int) or version > FORMAT:
         raise CheckpointError(
             f"This checkpoint has engine format {version}, and this release reads up to {FORMAT}. "

@@ -130,14 +130,14 @@ class Snapshot:
 
         write_page(self.contents(), path, text_field=text_field, title=title)
 
-    def contents(self) -> Contents:
-        """Internal: what tables and the report read."""
+    def contents(self, *, levels: bool = True) -> Contents:
+        """Internal: what tables and the report read. FINCH's levels are costly, and optional."""
         return Contents(
             sequence=self.sequence,
             ids=self.ids,
             labels=self.labels,
             themes=self.themes,
-            levels=self.levels,
+            levels=self.levels if levels else np.empty((len(self), 0), np.int32),
             timestamps=self.timestamps,
             metadata=lambda rows: map(unpack_metadata, self._packed_metadata[rows]),
             vectors=self._take,
