@@ -101,12 +101,12 @@ class Clients:
                 return client
         raise BrokerError(
             f"Cannot connect to a Kafka broker at {self.address}: "
-            f"{self._network_fault(server) or failure}. Check that it is running, the address, "
+            f"{self._cause(server) or failure}. Check that it is running, the address, "
             "and the TLS and SASL options."
         ) from failure
 
-    def _network_fault(self, server: str) -> OSError | None:
-        """The client reports a closed port or an untrusted certificate only as a timeout."""
+    def _cause(self, server: str) -> str | None:
+        """The client reports a closed port, a certificate or a password alike, as a timeout."""
         options, address = self._options, urlsplit(f"//{server}")
         if options.get("proxy_url") or options.get("socks5_proxy"):
             return None
@@ -120,7 +120,9 @@ class Clients:
                         context.load_cert_chain(certificate, *key)
                     context.wrap_socket(plain, server_hostname=address.hostname).close()
         except OSError as error:
-            return error
+            return str(error)
+        if "SASL" in options.get("security_protocol", ""):
+            return "Authentication did not succeed, though the broker takes connections"
         return None
 
 

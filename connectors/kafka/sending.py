@@ -1,9 +1,11 @@
 """Sending many messages in bounded memory, and knowing that every one arrived."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 from kafka import KafkaProducer
+from kafka.errors import KafkaError
 
 _UNACKNOWLEDGED_MESSAGES = 10_000
 _UNACKNOWLEDGED_BYTES = 16 << 20
@@ -29,6 +31,7 @@ def send_confirmed(
 
 
 def _confirm(producer: KafkaProducer, sent: list[Any]) -> None:
-    producer.flush()
+    with suppress(KafkaError):  # It raises when a batch is split. The futures know the outcome.
+        producer.flush()
     for future in sent:
         future.get()

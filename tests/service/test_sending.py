@@ -33,7 +33,7 @@ def test_a_message_that_the_broker_refuses_is_an_error(pipeline):
     topic = f"{pipeline.name}-small"
     pipeline.broker.create_topic(topic, max_message_bytes=2000)
     messages = [(topic, b"key", bytes(size)) for size in (10, 5000)]
-    producer = Clients(pipeline.broker.address).producer(linger_ms=60_000)
+    producer = Clients(pipeline.broker.address).producer(linger_ms=500)
     with pytest.raises(MessageSizeTooLargeError):
         send_confirmed(producer, messages)
     discard(producer)
