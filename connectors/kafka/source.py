@@ -21,6 +21,7 @@ from stream_cluster.connectors.kafka.watch import Watch
 from stream_cluster.connectors.service import admission
 from stream_cluster.connectors.service.admission import Message, StreamBatch
 from stream_cluster.connectors.service.errors import StoppedError
+from stream_cluster.connectors.service.future_times import FutureTimes
 from stream_cluster.connectors.service.intake import Intake
 from stream_cluster.connectors.service.merging import TimeOrder
 from stream_cluster.connectors.service.monitor import Monitor
@@ -49,7 +50,7 @@ class KafkaSource:
     ) -> None:
         self._clients, self._decoder, self._settings = clients, decoder, settings
         self._state, self._watch, self._monitor, self._stop = state, watch, monitor, stop
-        self._most_messages = most_messages
+        self._most_messages, self._future_times = most_messages, FutureTimes()
         self._open(layout)
 
     def __iter__(self) -> Iterator[StreamBatch]:
@@ -66,6 +67,7 @@ class KafkaSource:
             messages, shape = intake.take(self._most_messages(), behind=behind, ended=ended)
             tombstones = self._skip_repeated_deletes(messages)
             batch = admission.admit(messages, shape, self._state)
+            batch.clock = self._future_times.clock_limit(batch, self._state.engine)
             self._add_corrections(batch)
             batch.bookmark = {
                 "offsets": self._offsets(),
@@ -112,7 +114,7 @@ class KafkaSource:
         if intake.in_doubt and intake.is_full():
             self._stop.wait(_GATHER_SECONDS)
         while not intake.is_full() and time.monotonic() < deadline:
-            wanted = [place for place in reader.inputs if order.needs_more(place.partition)]
+            wanted = [place for place in reader.inputs if order.has_room(place.partition)]
             if not self._corrections:
                 wanted += reader.positions.keys() - reader.inputs
             at_hand = intake.waiting and not intake.in_doubt and not reader.unfinished()

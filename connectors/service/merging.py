@@ -14,6 +14,7 @@ from stream_cluster.connectors.service.admission import Message
 # A lane's time is the earliest of this many messages, so that a few which are dated far ahead
 # do not hold up all those behind them.
 _LOOK_AHEAD = 8
+_READ_AHEAD_BYTES = 512 << 10  # Lanes are topped up together, not each as it runs dry.
 
 
 class TimeOrder:
@@ -32,6 +33,10 @@ class TimeOrder:
 
     def needs_more(self, lane: int) -> bool:
         return len(self._times[lane]) < _LOOK_AHEAD
+
+    def has_room(self, lane: int) -> bool:
+        held = self._messages[lane]
+        return self.needs_more(lane) or sum(message.size for message in held) < _READ_AHEAD_BYTES
 
     def heads(self) -> list[Message]:
         return [messages[0] for messages in self._messages.values() if messages]

@@ -71,6 +71,17 @@ def test_a_stray_time_empties_no_window_before_or_after_a_restart(broker, servic
     )
 
 
+@pytest.mark.parametrize("ahead", [200, 1200])
+def test_future_times_move_the_clock_only_as_a_whole_stream(pipeline, service, tmp_path, ahead):
+    X, start = topics_in_turn(4, 400), time.time() - 400
+    times = [start + n + 9 * 3600 * (n >= 300) for n in range(300 + ahead)]
+    pipeline.send(upsert(n, X[n], at=seconds) for n, seconds in enumerate(times))
+    pipeline.send([upsert(5000, X[0], at=start + 300)])
+    flags = ("--time-field", "at", "--max-age", 3600, "--batch-size", 100)
+    service.to_end(pipeline, "--state-dir", tmp_path, *flags)
+    assert len(set(stored_labels(tmp_path)) & set(range(300))) == (300 if ahead == 200 else 0)
+
+
 def test_a_backlog_many_windows_long_keeps_its_cluster_ids(pipeline, service):
     pipeline.send(upserts(topics_in_turn(10, 1000)))
     service.to_end(pipeline, "--window", 1000)
