@@ -3,6 +3,7 @@
 MAX_DIMENSION = 65_536
 MAX_ID_BYTES = 4_096
 MAX_NAME_CHARACTERS = 200  # Of a cluster's name.
+MAX_MATCHES = 1_000  # For one vector of a query.
 MAX_METADATA_BYTES = 1 << 20
 
 # 2200-01-01 in Unix seconds. A later time is nearly always milliseconds.

@@ -100,6 +100,16 @@ class Update:
         )
 
 
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Matches:
+    """What `query` found, with a row for each vector."""
+
+    labels: Labels
+    novelty: Floats
+    ids: Array  # (rows, k): the nearest stored items, nearest first; fewer if the window has fewer.
+    distances: Floats
+
+
 class Exemplar(NamedTuple):
     """One of the items nearest a cluster's centroid."""
 

@@ -47,3 +47,10 @@ def spans(length: int, size: int) -> Iterator[slice]:
 def block_rows(dimension: int) -> int:
     """How many vectors make a few megabytes: the unit for passes over a whole window."""
     return max(16, (2 << 20) // max(dimension, 1))
+
+
+def spread(values: Array, most: int) -> Array:
+    """Up to `most` of them, evenly apart, with the last among them."""
+    if len(values) <= most:
+        return values
+    return np.asarray(values[np.arange(1, most + 1) * len(values) // most - 1])

@@ -8,15 +8,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from stream_cluster.base import inputs
+from stream_cluster.base import inputs, limits
 from stream_cluster.base.errors import InputError
-from stream_cluster.base.results import Event, Explanation, Update
+from stream_cluster.base.results import Event, Explanation, Matches, Update
 from stream_cluster.base.settings import checked
 from stream_cluster.base.types import Array, ItemId, Labels
 from stream_cluster.clusters.refresh import draw, draws_in_batch
 from stream_cluster.engine.checks import checked_columns, checked_ids, checked_name, checked_topic
 from stream_cluster.engine.core import Core, Operation
 from stream_cluster.engine.internal import Internal
+from stream_cluster.engine.query import query
 from stream_cluster.engine.snapshot import Snapshot
 from stream_cluster.window import Tick
 
@@ -44,6 +45,18 @@ class Calls:
         with self._internal.reading() as core:
             checked_columns(X, getattr(self, "feature_names_in_", None))
             return core.predict(inputs.as_vectors(X, core.settings.metric, core.window.dimension))
+
+    def query(self, X: Any, k: int = 10) -> Matches:
+        """Each row's cluster, its novelty and the `k` nearest stored items. Changes nothing."""
+        if not isinstance(k, Integral) or isinstance(k, bool) or not 1 <= k <= limits.MAX_MATCHES:
+            raise InputError(
+                f"k={k!r} is not valid: use a whole number from 1 to {limits.MAX_MATCHES:,}."
+            )
+        with self._internal.reading() as core:
+            checked_columns(X, getattr(self, "feature_names_in_", None))
+            vectors = inputs.as_vectors(X, core.settings.metric, core.window.dimension)
+            finish = query(core, vectors, int(k))
+        return finish()
 
     def remove(self, ids: Any) -> Update:
         """Delete items. Ids that are not in the window are ignored."""
@@ -120,8 +133,7 @@ class Calls:
         """Up to `n` pairs of ids most worth asking a person about. Changes nothing."""
         if not isinstance(n, Integral) or n < 0:
             raise InputError(f"n={n!r} is not valid: use a whole number of questions.")
-        with self._internal.reading() as core:
-            return core.corrections.questions(core.live, int(n))
+        return self._internal.capture({}).questions(int(n))
 
     def answer(self, a: ItemId, b: ItemId, *, same: bool) -> Update:
         """Record whether two items belong together. It holds for as long as both are live."""

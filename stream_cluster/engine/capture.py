@@ -14,8 +14,10 @@ import numpy as np
 from stream_cluster.base.conversions import objects
 from stream_cluster.base.errors import CheckpointError, InputError, StreamClusterError
 from stream_cluster.base.settings import EMBEDDED, Settings
-from stream_cluster.base.types import Array
+from stream_cluster.base.types import Array, ItemId
+from stream_cluster.clusters.corrections import Corrections
 from stream_cluster.clusters.history import History
+from stream_cluster.clusters.partition import Partition
 from stream_cluster.clusters.views import FrozenGraph
 from stream_cluster.compute.arrays import spans
 from stream_cluster.compute.workers import serial_blas
@@ -23,6 +25,7 @@ from stream_cluster.engine.capture_vectors import stored_vectors, vector_arrays
 from stream_cluster.engine.core import Core
 from stream_cluster.neighbors.links import LinkArrays
 from stream_cluster.state.checkpoint import Blocks, write_checkpoint
+from stream_cluster.window import Window
 
 FORMAT = 2
 _ROWS_AT_ONCE = 1 << 14  # Short enough for other threads to get their turn.
@@ -40,7 +43,7 @@ class Capture:
         self._times = window.items.times[rows]
         self._labels, self._groups = partition.labels[graph.slots], partition.groups[graph.slots]
         self._history, self._shards = core.memory.history, core.settings.shards
-        self._meta = {
+        self._meta: dict[str, Any] = {
             "engine_format": FORMAT,
             "settings": {k: v for k, v in asdict(core.settings).items() if k not in EMBEDDED},
             "sequence": core.sequence,
@@ -76,6 +79,19 @@ class Capture:
         }
         arrays |= _ragged("ids", self._ids) if self._ids.dtype == object else {"ids": self._ids}
         return {**self._meta, "history": self._history.record()}, arrays
+
+    def questions(self, count: int) -> list[tuple[ItemId, ItemId]]:
+        """Choosing them is slow, so it is done on this copy, and keeps no caller waiting."""
+        graph, meta, window = self._graph, self._meta, Window(None, None)
+        if graph.size == 0:
+            return []
+        window.id_kind = meta["id_kind"]
+        window.restore(self._ids, graph.item_points, graph.keys, self._times, self._metadata)
+        partition = Partition(window, meta["partition"]["smallest"])
+        partition.restore(meta["partition"], self._labels, self._groups)
+        corrections = Corrections(window, partition)
+        corrections.restore(meta["corrections"])
+        return corrections.questions(graph, count)
 
     def in_memory(self) -> tuple[dict[str, Any], dict[str, Array]]:
         meta, arrays = self.contents()

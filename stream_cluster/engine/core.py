@@ -148,7 +148,7 @@ class Core:
         if operation.events:
             decisions = replace(decisions, events=operation.events + decisions.events)
         reassignments = self.partition.apply(decisions, change.stored)
-        decisions = self._narrator.described(decisions)
+        decisions = self._narrator.described(decisions, change.stored)
         note(Change(self.sequence, operation, decisions, keys))
         return self._finish(operation, change, decisions, reassignments)
 

@@ -13,8 +13,8 @@ from stream_cluster.base.results import ALERTS, Event
 from stream_cluster.base.types import NOISE, Slots
 from stream_cluster.clusters.captions import Captions
 from stream_cluster.clusters.partition import Decisions, Partition
-from stream_cluster.compute.arrays import NO_SLOTS, where
-from stream_cluster.engine.wording import SAMPLE, Wording, spread
+from stream_cluster.compute.arrays import NO_SLOTS, spread, where
+from stream_cluster.engine.wording import SAMPLE, Wording
 from stream_cluster.window import Window
 
 # A cluster's keywords are read again when its size has changed by a factor, or they are old.
@@ -31,10 +31,11 @@ class Narrator:
         self._wording = Wording(window, text_field)
         self._read_at: dict[int, tuple[int, int, int]] = {}  # Size, items seen, keywords found.
 
-    def described(self, decisions: Decisions) -> Decisions:
+    def described(self, decisions: Decisions, stored: int) -> Decisions:
         """Call it once the partition has applied the decisions, and before the captions do."""
         sources: dict[str, int] = {}
-        fresh = self._fresh_keywords(decisions, sources) if self._wording.has_text() else {}
+        has_text = self._wording.has_text(stored)
+        fresh = self._fresh_keywords(decisions, sources) if has_text else {}
         if not fresh and not decisions.events:
             return decisions
         keywords = ChainMap(fresh, self._captions.keywords)

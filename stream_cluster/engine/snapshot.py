@@ -2,6 +2,7 @@
 
 import math
 import os
+from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -16,8 +17,8 @@ from stream_cluster.compute.arrays import block_rows, spans
 from stream_cluster.compute.once import once
 from stream_cluster.engine.core import Core
 from stream_cluster.report.contents import Contents
-from stream_cluster.report.printing import cluster_lines, counted, snapshot_html
-from stream_cluster.report.tables import export_contents, items_table
+from stream_cluster.report.printing import cluster_lines, counted, snapshot_html, theme_lines
+from stream_cluster.report.tables import export_contents, items_table, trends_table
 from stream_cluster.report.window_keywords import LayerKeywords, WindowTexts
 from stream_cluster.state.export import check_format
 
@@ -107,10 +108,15 @@ class Snapshot:
         """The themes, each described as a `Cluster`: finest layer first, in order of id."""
         return tuple(self._layer(ids, depth) for depth, ids in enumerate(self.themes.T, 1))
 
+    def trends(self, every: timedelta | float | None = None) -> "pyarrow.Table":
+        """`cluster`, `period`, `arrivals`. `every` is a timedelta or seconds; items if none has a
+        time. None picks a round length."""
+        return trends_table(self.labels, self.timestamps, every)
+
     def export(
         self, path: str | os.PathLike[str], *, format: str = "parquet", vectors: bool = False
     ) -> None:
-        """Write a folder with a manifest, items and clusters: "parquet", "jsonl" or "csv"."""
+        """Write a folder with a manifest and tables: "parquet", "jsonl" or "csv"."""
         check_format(format)
         export_contents(self.contents(), path, format=format, vectors=vectors)
 
@@ -157,10 +163,15 @@ class Snapshot:
         )
 
     def __repr__(self) -> str:
-        return "\n".join([f"Snapshot: {self.summary()}", *cluster_lines(self.clusters)])
+        lines = cluster_lines(self.clusters, text_field=self._text_field)
+        return "\n".join([f"Snapshot: {self.summary()}", *lines, *theme_lines(self._theme_counts)])
 
     def _repr_html_(self) -> str:
-        return snapshot_html(self.summary(), self.clusters)
+        return snapshot_html(self.summary(), self.clusters, self._theme_counts, self._text_field)
+
+    @property
+    def _theme_counts(self) -> list[int]:
+        return [len(set(layer)) for layer in zip(*self._themes.values(), strict=False)]
 
     def _take(self, rows: Array | slice) -> Floats:
         points = self._graph.item_points[rows]

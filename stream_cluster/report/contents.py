@@ -12,6 +12,7 @@ from stream_cluster.base.results import Cluster, Event, Exemplar
 from stream_cluster.base.types import Array, Floats, Labels
 from stream_cluster.state.atomic import read_whole
 from stream_cluster.state.export import read_exported_table, read_manifest
+from stream_cluster.state.spreadsheet import spreadsheet_safe
 
 Sample: TypeAlias = tuple[int, float | None, Array, Array]  # Items seen, clock, ids, sizes.
 
@@ -47,6 +48,9 @@ def _read_export(folder: Path) -> Contents:
     levels = np.empty((len(items), manifest["levels"]), np.int32)
     for level in range(manifest["levels"]):
         levels[:, level] = items[f"level_{level}"].to_numpy()
+    themes = np.empty((len(items), manifest.get("theme_layers", 0)), np.int64)
+    for layer in range(themes.shape[1]):
+        themes[:, layer] = items[f"theme_{layer}"].to_numpy()
     times = items["time"].to_numpy()
     texts = items["metadata"].to_numpy()
     vectors = items["embedding"].to_numpy() if manifest["vectors"] else None
@@ -61,14 +65,28 @@ def _read_export(folder: Path) -> Contents:
         metric=manifest["metric"],
         dimension=manifest["dimension"],
         clusters=exported_clusters(folder, manifest),
+        themes=themes,
+        theme_layers=exported_themes(folder, manifest),
     )
 
 
 def exported_clusters(folder: Path, manifest: dict[str, Any]) -> list[Cluster]:
-    return [_cluster(row) for row in read_exported_table(folder, manifest, "clusters").to_pylist()]
+    rows = read_exported_table(folder, manifest, "clusters").to_pylist()
+    return [_cluster(row, manifest["format"]) for row in rows]
 
 
-def _cluster(row: dict[str, Any]) -> Cluster:
+def exported_themes(folder: Path, manifest: dict[str, Any]) -> list[list[Cluster]]:
+    layers: list[list[Cluster]] = [[] for _ in range(manifest.get("theme_layers", 0))]
+    for row in read_exported_table(folder, manifest, "themes").to_pylist() if layers else ():
+        layers[row["layer"]].append(_cluster(row, manifest["format"]))
+    return layers
+
+
+def _cluster(row: dict[str, Any], format: str) -> Cluster:
+    """The first release wrote no name, keywords or themes."""
+    name = row.get("name") or None
+    if name and format == "csv" and spreadsheet_safe(name[1:]) == name:
+        name = name[1:]
     return Cluster(
         id=row["id"],
         size=row["size"],
@@ -76,4 +94,7 @@ def _cluster(row: dict[str, Any]) -> Cluster:
         exemplars=tuple(Exemplar(item, None) for item in row["exemplars"]),
         first_seen=row["first_seen"] and row["first_seen"].timestamp(),
         last_seen=row["last_seen"] and row["last_seen"].timestamp(),
+        themes=tuple(row.get("themes", ())),
+        name=name,
+        keywords=tuple(row.get("keywords", ())),
     )

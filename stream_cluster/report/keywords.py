@@ -5,7 +5,7 @@ be both common inside and rarer outside.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import chain, pairwise
 
@@ -36,7 +36,7 @@ _MIN_LIFT = 1.2
 class Vocabulary:
     """Which text holds which term; counted once, then read for any grouping."""
 
-    def __init__(self, texts: Sequence[str]) -> None:
+    def __init__(self, texts: Iterable[str]) -> None:
         numbers: dict[str, int] = {}
         said = [[numbers.setdefault(t, len(numbers)) for t in terms_in(text)] for text in texts]
         self._terms = objects(sorted(numbers))  # In order, which settles ties.
@@ -44,7 +44,7 @@ class Vocabulary:
         columns = places[np.fromiter(chain.from_iterable(said), np.int64)]
         ends = np.cumsum([0, *map(len, said)])
         self._holds = sparse.csr_matrix(
-            (np.ones(len(columns), np.int32), columns, ends), (len(texts), len(numbers))
+            (np.ones(len(columns), np.int32), columns, ends), (len(said), len(numbers))
         )
         self._has_text = np.diff(self._holds.indptr) > 0
         self._texts = max(1, int(self._has_text.sum()))

@@ -10,8 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import orjson
 
-from stream_cluster.base.types import NOISE, Array, Floats
+from stream_cluster.base.results import Cluster
+from stream_cluster.base.types import NOISE, Array, Floats, Labels
+from stream_cluster.compute.arrays import spans
 from stream_cluster.report.contents import Contents
+from stream_cluster.report.trends import Trends, count_trends
 from stream_cluster.state.export import Table, write_export
 
 if TYPE_CHECKING:
@@ -25,6 +28,7 @@ _BLOCK_BYTES = 8 << 20
 def export_contents(
     contents: Contents, path: str | os.PathLike[str], *, format: str, vectors: bool
 ) -> None:
+    trends = count_trends(contents.labels, contents.timestamps)
     facts = {
         "sequence": int(contents.sequence),
         "metric": contents.metric,
@@ -33,19 +37,35 @@ def export_contents(
         "clusters": len(contents.clusters),
         "unclustered": int(np.count_nonzero(contents.labels == NOISE)),
         "levels": contents.levels.shape[1],
+        "theme_layers": len(contents.theme_layers),
+        "trends_every": trends.every,
         "vectors": bool(vectors),
     }
-    tables = {"items": _items(contents, vectors), "clusters": _clusters(contents)}
+    themes = [theme for layer in contents.theme_layers for theme in layer]
+    layers = [number for number, layer in enumerate(contents.theme_layers) for _ in layer]
+    tables = {
+        "items": _items(contents, vectors),
+        "clusters": _clusters(contents, contents.clusters, None),
+        "themes": _clusters(contents, themes, layers),
+        "trends": _trends(trends),
+    }
     write_export(path, facts, tables, format)
 
 
 def items_table(contents: Contents, *, vectors: bool = False) -> pa.Table:
+    return _whole(_items(contents, vectors))
+
+
+def trends_table(labels: Labels, timestamps: Array | None, every: Any) -> pa.Table:
+    return _whole(_trends(count_trends(labels, timestamps, every)))
+
+
+def _whole(table: Table) -> pa.Table:
     import pyarrow as pa
 
     from stream_cluster.state.tables import schema_of
 
-    items = _items(contents, vectors)
-    return pa.Table.from_batches(items.blocks, schema_of(items.columns))
+    return pa.Table.from_batches(table.blocks, schema_of(table.columns))
 
 
 def _items(contents: Contents, vectors: bool) -> Table:
@@ -53,6 +73,7 @@ def _items(contents: Contents, vectors: bool) -> Table:
         "id": _id_type(contents),
         "cluster": "int64",
         **{f"level_{level}": "int32" for level in range(contents.levels.shape[1])},
+        **{f"theme_{layer}": "int64" for layer in range(contents.themes.shape[1])},
         "time": "timestamp",
         "metadata": "json",
         **({"embedding": "list<float32>"} if vectors else {}),
@@ -68,6 +89,7 @@ def _items(contents: Contents, vectors: bool) -> Table:
                 contents.ids[rows],
                 contents.labels[rows],
                 *contents.levels[rows].T,
+                *contents.themes[rows].T,
                 _timestamps([None] * len(metadata) if times is None else times[rows]),
                 metadata,
             ]
@@ -79,7 +101,8 @@ def _items(contents: Contents, vectors: bool) -> Table:
     return Table(columns, blocks())
 
 
-def _clusters(contents: Contents) -> Table:
+def _clusters(contents: Contents, clusters: Sequence[Cluster], layers: list[int] | None) -> Table:
+    """Themes are given with their `layers`."""
     columns = {
         "id": "int64",
         "size": "int64",
@@ -87,11 +110,15 @@ def _clusters(contents: Contents) -> Table:
         "last_seen": "timestamp",
         "exemplars": f"list<{_id_type(contents)}>",
         "centroid": "list<float32>",
+        "name": "string",
+        "keywords": "list<string>",
+        "themes": "list<int64>",
+        **({} if layers is None else {"layer": "int32"}),
     }
 
     def blocks() -> Iterator[pa.RecordBatch]:
-        for start in range(0, len(contents.clusters), 1024):
-            some = contents.clusters[start : start + 1024]
+        for start in range(0, len(clusters), 1024):
+            some = clusters[start : start + 1024]
             cells = [
                 [cluster.id for cluster in some],
                 [cluster.size for cluster in some],
@@ -99,10 +126,22 @@ def _clusters(contents: Contents) -> Table:
                 _timestamps([cluster.last_seen for cluster in some]),
                 [[exemplar.id for exemplar in cluster.exemplars] for cluster in some],
                 _lists(np.stack([cluster.centroid for cluster in some])),
+                [cluster.name for cluster in some],
+                [cluster.keywords for cluster in some],
+                [cluster.themes for cluster in some],
+                *([] if layers is None else [layers[start : start + 1024]]),
             ]
             yield _block(columns, cells)
 
     return Table(columns, blocks())
+
+
+def _trends(trends: Trends) -> Table:
+    period = "timestamp" if trends.periods.dtype.kind == "M" else "int64"
+    columns = {"cluster": "int64", "period": period, "arrivals": "int64"}
+    cells = trends.clusters, trends.periods, trends.arrivals
+    blocks = spans(len(trends.clusters), _BLOCK_ROWS)
+    return Table(columns, (_block(columns, [cell[rows] for cell in cells]) for rows in blocks))
 
 
 def _id_type(contents: Contents) -> str:

@@ -7,12 +7,14 @@ import numpy as np
 
 from stream_cluster.base.inputs import unpack_metadata
 from stream_cluster.base.types import Array, Labels
+from stream_cluster.compute.arrays import spread
 from stream_cluster.compute.once import once
 from stream_cluster.report.keywords import KEYWORDS, Vocabulary
-from stream_cluster.report.text import likeliest_field, texts_at
+from stream_cluster.report.text import beginning, likeliest_field, texts_at
 
 MOST_TEXTS = 20_000  # Past this many, a sample is read.
 _LEAST_PER_CLUSTER = 16
+_FIELD_SAMPLE = 2_000
 
 
 class WindowTexts:
@@ -33,8 +35,10 @@ class WindowTexts:
 
     @once
     def vocabulary(self) -> Vocabulary:
-        metadata = list(map(unpack_metadata, self._packed[self.rows]))
-        return Vocabulary(texts_at(metadata, self._text_field or likeliest_field(metadata)))
+        packed = self._packed[self.rows]
+        sample = map(unpack_metadata, spread(packed, _FIELD_SAMPLE))
+        texts = texts_at(map(unpack_metadata, packed), self._text_field or likeliest_field(sample))
+        return Vocabulary(map(beginning, texts))
 
 
 class LayerKeywords:

@@ -4,6 +4,8 @@ The copies of one vector are chained from oldest to newest. When the log is full
 without its holes, which renumbers the rows but keeps their order.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from stream_cluster.base.types import Array, Slots
@@ -57,6 +59,13 @@ class Items:
         rows = np.empty(self._points.weights[slots].sum(), np.int32)
         _list_copies(self._chain, self._points.oldest_copy, slots, rows)
         return rows
+
+    def each_copy(self, slot: int) -> Iterator[int]:
+        """The rows of the items at one point, oldest first."""
+        row = int(self._points.oldest_copy[slot])
+        while row >= 0:
+            yield row
+            row = int(self._chain[row, 1])
 
     def append(
         self, ids: Array, keys: Array, slots: Slots, times: Array | None, metadata: Array | None

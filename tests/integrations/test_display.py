@@ -10,7 +10,7 @@ def test_a_snapshot_prints_its_largest_clusters_first():
         engine.ingest(blob(seed, 10 + seed), metadata=[{"text": f"topic {seed}"}] * (10 + seed))
     lines = str(engine.snapshot()).splitlines()
     assert lines[0].startswith("Snapshot: 186 items, 12 clusters, 0 in no cluster")
-    assert lines[2].split()[1:] == ["21", "topic", "11"]
+    assert lines[2].split()[1:] == ["21", "topic", "topic", "11"]  # Keyword, then exemplar.
     assert lines[-1].endswith("and 2 more clusters")
     for html in (engine._repr_html_(), engine.snapshot()._repr_html_()):
         assert html.count("<tr>") == 11

@@ -12,11 +12,12 @@ from contextlib import contextmanager
 
 import pytest
 
-from stream_cluster import CheckpointError, Engine, ExportSchedule
-from stream_cluster.clusters import refresh, views
+from stream_cluster import CheckpointError, Engine, ExportSchedule, StreamClusterError, sharding
+from stream_cluster.clusters import corrections, refresh, views
 from stream_cluster.compute.cancelling import stop_if_cancelled
 from stream_cluster.compute.workers import thread_count
 from stream_cluster.state.whole_file import whole_file
+from tests.sharding.in_process import InProcessActors
 from tests.support import blob
 
 
@@ -207,3 +208,37 @@ def test_a_file_is_on_the_disk_before_it_has_its_name(monkeypatch, tmp_path):
         (tmp_path.stat().st_ino, True),
     ]
     assert synced[0][0].st_size == 3
+
+
+def test_reads_and_changes_do_not_wait_for_questions(monkeypatch):
+    engine = Engine().partial_fit(blob(1, 60)).partial_fit(blob(2, 60))
+    choosing, go_on, choose = threading.Event(), threading.Event(), corrections.choose
+
+    def slow(*arguments):
+        choosing.set()
+        assert go_on.wait(60)
+        return choose(*arguments)
+
+    expected = engine.questions(3)
+    monkeypatch.setattr(corrections, "choose", slow)
+    with ThreadPoolExecutor(1) as pool:
+        asking = pool.submit(engine.questions, 3)
+        assert choosing.wait(60)
+        assert engine.predict(blob(1, 2)).tolist() == engine.query(blob(1, 2)).labels.tolist()
+        engine.remove(engine.snapshot().ids)
+        go_on.set()
+        assert asking.result() == expected and len(expected) == 3
+
+
+def test_a_fork_refuses_an_engine_with_shards(monkeypatch):
+    monkeypatch.setattr(sharding, "RayActors", InProcessActors)
+    with Engine(shards=2).partial_fit(blob(1, 50)) as engine:
+
+        def work():
+            for call in (engine.ingest, engine.predict, engine.query):
+                with pytest.raises(StreamClusterError, match="after a fork"):
+                    call(blob(1, 2))
+            engine.close()
+
+        assert succeeds_in_a_fork(work)
+        assert len(engine.partial_fit(blob(2, 50)).snapshot()) == 100
