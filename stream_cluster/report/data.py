@@ -1,66 +1,87 @@
 """Everything the page's script needs, as one JSON value.
 
-Per-item and per-group values are columns. Clusters are referred to by their position in
-`clusters`, largest first, and item ids are strings, as JavaScript cannot hold every int64.
+Items are columns. Their ids are strings, as JavaScript cannot hold every int64.
 """
 
-from collections.abc import Sequence
+import time
+import zlib
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
+import orjson
 
 from stream_cluster.base.results import Cluster
 from stream_cluster.base.types import NOISE, Array
 from stream_cluster.report.contents import Contents
-from stream_cluster.report.keywords import Vocabulary
-from stream_cluster.report.layout import Layout, area_centres, lay_out, nearest_clusters
-from stream_cluster.report.text import item_texts
+from stream_cluster.report.keywords import KEYWORDS, Vocabulary
+from stream_cluster.report.layout import Layout, Spots, area_centres, lay_out, nearest_clusters
+from stream_cluster.report.new_items import count_new_items
+from stream_cluster.report.text import likeliest_field, texts_at
 from stream_cluster.report.timeline import timeline
 
 MAX_ITEMS = 100_000
+LONGEST_TEXT = 400
 
 _TEXT_BUDGET = 8_000_000  # Characters on a page, exemplars aside.
-_LONGEST_TEXT = 400
 _GRID = 100_000
-_GROUPS_WITH_KEYWORDS = 10_000
+_LEAST_FOR_PARTS = 12  # Fewer items are read at a glance.
+_LARGEST_PART = 0.7  # Of its cluster; more would say nothing new.
 
 
-def page_data(contents: Contents, text_field: str | None) -> dict[str, Any]:
+def page_data(
+    contents: Contents,
+    text_field: str | None,
+    *,
+    most_items: int | None = None,
+    spots: Spots | None = None,
+) -> dict[str, Any]:
+    """Passing the same `spots` each time keeps the clusters where they were on the map."""
     clusters = sorted(contents.clusters, key=lambda cluster: (-cluster.size, cluster.id))
     exemplars = _exemplar_rows(contents, clusters)
-    rows = _shown_rows(len(contents.ids), exemplars)
-    texts = item_texts(list(contents.metadata(rows)), text_field)
-    vocabulary = Vocabulary(texts)
+    rows = _shown_rows(contents.ids, exemplars, most_items or MAX_ITEMS)
+    texts = texts_of(contents, rows, text_field)
+    vocabulary = cache(lambda: Vocabulary(texts))
 
-    position = {cluster.id: index for index, cluster in enumerate(clusters)}
-    groups = np.array([position.get(label, NOISE) for label in contents.labels[rows].tolist()], int)
+    ids = [cluster.id for cluster in clusters]
+    groups = _places_in(ids, contents.labels[rows])
     centroids = np.array([cluster.centroid for cluster in clusters], np.float64)
     centroids = centroids.reshape(len(clusters), contents.dimension or 1)
-    layout = _on_grid(lay_out(contents, rows, groups, centroids))
-    keywords = vocabulary.keywords(groups, len(clusters), limit=6)
+    layout = _on_grid(
+        lay_out(contents, rows, groups, ids, centroids, {} if spots is None else spots)
+    )
     similar = nearest_clusters(centroids, contents.metric, limit=3)
     exemplar_items = [np.searchsorted(rows, some).tolist() for some in exemplars]
+    keywords = _keywords(contents, text_field, groups, clusters, vocabulary)
+    themes = {theme.id: theme for layer in contents.theme_layers for theme in layer}
+    new = count_new_items(contents, ids)
+    # A part of a sample is no part of its cluster: it could not be counted or split off.
+    levels = contents.levels if len(rows) == len(contents.ids) else contents.levels[rows, :0]
+    parts, part_count = _parts(levels, groups)
+    items = item_columns(contents, rows, texts, {item for some in exemplar_items for item in some})
 
     return {
+        "made": time.time(),
+        "span": _span(contents.timestamps),
         "total": len(contents.ids),
         "unclustered": int(np.count_nonzero(contents.labels == NOISE)),
         "map": "literal" if layout.literal else "vectors" if contents.vectors else "centroids",
-        "items": {
-            "id": [str(item) for item in contents.ids[rows].tolist()],
-            "text": _clipped(texts, {item for some in exemplar_items for item in some}),
-            "cluster": groups,
-            "x": layout.points[:, 0].copy(),
-            "y": layout.points[:, 1].copy(),
-        },
+        "numericIds": contents.ids.dtype.kind in "iu",
+        "items": items
+        | {"x": layout.points[:, 0].copy(), "y": layout.points[:, 1].copy(), "part": parts},
         "clusters": [
             {
                 "id": cluster.id,
                 "size": cluster.size,
-                "keywords": keywords[index],
+                "name": cluster.name,
+                "keywords": keywords[cluster.id],
+                "themes": [theme for theme in dict.fromkeys(cluster.themes) if theme in themes],
                 "exemplars": exemplar_items[index],
-                "similar": similar[index],
+                "similar": [ids[other] for other in similar[index]],
                 "firstSeen": cluster.first_seen,
                 "lastSeen": cluster.last_seen,
+                "trend": new.counts[index],
                 "x": layout.centres[index, 0],
                 "y": layout.centres[index, 1],
                 "radius": layout.radii[index],
@@ -68,10 +89,47 @@ def page_data(contents: Contents, text_field: str | None) -> dict[str, Any]:
             }
             for index, cluster in enumerate(clusters)
         ],
+        "themes": [
+            {"id": theme.id, "name": theme.name, "keywords": keywords[theme.id]}
+            for theme in themes.values()
+        ],
+        "trend": {"period": new.period, "unclustered": new.counts[NOISE]},
+        "partKeywords": vocabulary().keywords(parts, part_count, limit=3) if part_count else [],
         "areas": _areas(layout, groups, vocabulary),
-        "levels": _levels(contents.levels, rows, vocabulary),
-        "timeline": timeline(contents),
+        "timeline": timeline(contents, new),
     }
+
+
+def encoded(data: dict[str, Any]) -> bytes:
+    return orjson.dumps(data, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def texts_of(contents: Contents, rows: Array, text_field: str | None) -> list[str]:
+    metadata = list(contents.metadata(rows))
+    return texts_at(metadata, text_field or contents.text_field or likeliest_field(metadata))
+
+
+def item_columns(
+    contents: Contents, rows: Array, texts: list[str], exemplars: set[int] | None = None
+) -> dict[str, Any]:
+    """`texts` are those of `rows`, and `exemplars` are places among them."""
+    return {
+        "id": [str(item) for item in contents.ids[rows].tolist()],
+        "text": _clipped(texts, exemplars or set()),
+        "time": None if contents.timestamps is None else contents.timestamps[rows].round(3),
+        "cluster": contents.labels[rows],
+    }
+
+
+def _span(timestamps: Array | None) -> list[float] | None:
+    if timestamps is None or not np.isfinite(timestamps).any():
+        return None
+    return [float(np.nanmin(timestamps)), float(np.nanmax(timestamps))]
+
+
+def _places_in(ids: list[int], labels: Array) -> Array:
+    place = {id: index for index, id in enumerate(ids)}
+    return np.array([place.get(label, NOISE) for label in labels.tolist()], int)
 
 
 def _exemplar_rows(contents: Contents, clusters: Sequence[Cluster]) -> list[list[int]]:
@@ -83,34 +141,72 @@ def _exemplar_rows(contents: Contents, clusters: Sequence[Cluster]) -> list[list
     ]
 
 
-def _shown_rows(total: int, exemplars: list[list[int]]) -> Array:
-    """Every row, or the exemplars and a random sample, in order of arrival."""
-    if total <= MAX_ITEMS:
-        return np.arange(total)
-    priority = np.random.default_rng(0).random(total)
+def _shown_rows(ids: Array, exemplars: list[list[int]], most: int) -> Array:
+    """Every row, or the exemplars and a sample, in order of arrival."""
+    if len(ids) <= most:
+        return np.arange(len(ids))
+    # By a hash of the id, so that a live map keeps its dots from one update to the next.
+    priority = np.array([zlib.crc32(repr(item).encode()) for item in ids.tolist()])
     always = [row for some in exemplars for row in some]
     priority[always] = -1
-    return np.sort(np.argsort(priority)[: max(MAX_ITEMS, len(always))])
+    return np.sort(np.argsort(priority)[: max(most, len(always))])
 
 
 def _clipped(texts: list[str], exemplars: set[int]) -> list[str] | None:
     lengths = np.array([len(text) for text in texts], int)
     if not lengths.any():
         return None
-    limits = range(_LONGEST_TEXT, 0, -10)
+    limits = range(LONGEST_TEXT, 0, -10)
     limit = next((n for n in limits if np.minimum(lengths, n).sum() <= _TEXT_BUDGET), limits[-1])
     return [
-        text
-        if len(text) <= (n := _LONGEST_TEXT if item in exemplars else limit)
-        else text[:n] + "…"
+        text if len(text) <= (n := LONGEST_TEXT if item in exemplars else limit) else text[:n] + "…"
         for item, text in enumerate(texts)
     ]
 
 
+def _keywords(
+    contents: Contents,
+    text_field: str | None,
+    groups: Array,
+    clusters: Sequence[Cluster],
+    vocabulary: Callable[[], Vocabulary],
+) -> dict[int, Sequence[str]]:
+    """By id, for clusters and themes: their own, unless the page is about another field."""
+    layers = [clusters, *contents.theme_layers]
+    if text_field in (None, contents.text_field) and any(one.keywords for one in clusters):
+        return {one.id: one.keywords for layer in layers for one in layer}
+    keywords: dict[int, Sequence[str]] = {}
+    for depth, layer in enumerate(layers):
+        ids = [one.id for one in layer]
+        chains = [(cluster.id, *cluster.themes) for cluster in clusters]
+        above = [chain[depth] if depth < len(chain) else NOISE for chain in chains]
+        places = _places_in(ids, np.array([*above, NOISE]))[groups]
+        keywords.update(zip(ids, vocabulary().keywords(places, len(ids), KEYWORDS), strict=True))
+    return keywords
+
+
+def _parts(levels: Array, groups: Array) -> tuple[Array, int]:
+    """Each item's part, or -1: a cluster is cut by the coarsest FINCH level that divides it."""
+    parts, count = np.full(len(groups), NOISE), 0
+    order = np.argsort(groups, kind="stable")
+    for members in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
+        if len(members) < _LEAST_FOR_PARTS or groups[members[0]] == NOISE:
+            continue
+        for level in levels[members].T[::-1]:
+            _, places, sizes = np.unique(level, return_inverse=True, return_counts=True)
+            if sizes.max() <= _LARGEST_PART * len(members):
+                parts[members] = count + places
+                count += len(sizes)
+                break
+    return parts, count
+
+
 def _on_grid(layout: Layout) -> Layout:
-    """Whole numbers from 0, which take half the characters."""
-    corner = layout.points.min(axis=0) if len(layout.points) else np.zeros(2)
-    scale = _GRID / ((layout.points - corner).max(initial=0) or 1)
+    """Whole numbers from 0, which take half the characters. Whole discs fit."""
+    reach = layout.radii[:, None] * (not layout.literal)
+    drawn = np.concatenate([layout.points, layout.centres - reach, layout.centres + reach])
+    corner = drawn.min(axis=0) if len(drawn) else np.zeros(2)
+    scale = _GRID / ((drawn - corner).max(initial=0) or 1)
     return layout._replace(
         points=np.rint((layout.points - corner) * scale).astype(np.int64),
         centres=np.rint((layout.centres - corner) * scale).astype(np.int64),
@@ -118,34 +214,15 @@ def _on_grid(layout: Layout) -> Layout:
     )
 
 
-def _areas(layout: Layout, groups: Array, vocabulary: Vocabulary) -> list[dict[str, Any]]:
+def _areas(
+    layout: Layout, groups: Array, vocabulary: Callable[[], Vocabulary]
+) -> list[dict[str, Any]]:
     if layout.areas is None:
         return []
     centres = area_centres(layout.centres, layout.areas)
     of_items = np.where(groups == NOISE, NOISE, layout.areas[groups])
-    keywords = vocabulary.keywords(of_items, len(centres), limit=2)
+    keywords = vocabulary().keywords(of_items, len(centres), limit=2)
     return [
         {"x": x, "y": y, "keywords": words}
         for (x, y), words in zip(centres.tolist(), keywords, strict=True)
     ]
-
-
-def _levels(levels: Array, rows: Array, vocabulary: Vocabulary) -> list[dict[str, Any]]:
-    """Finest first. `groupOf` places each group of the level below, or each item, in this one."""
-    described = []
-    below = np.arange(len(rows))  # One item of each group below.
-    for column in levels.T if len(rows) else ():
-        numbers, first, groups = np.unique(column[rows], return_index=True, return_inverse=True)
-        sizes = np.bincount(column)
-        named = len(numbers) <= _GROUPS_WITH_KEYWORDS
-        described.append(
-            {
-                "count": int(np.count_nonzero(sizes)),
-                "number": numbers,
-                "size": sizes[numbers],
-                "groupOf": groups[below],
-                "keywords": vocabulary.keywords(groups, len(numbers), limit=3) if named else None,
-            }
-        )
-        below = first
-    return described

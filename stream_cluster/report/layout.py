@@ -6,9 +6,12 @@ principal axes, so its subgroups show. Two-dimensional Euclidean data is drawn a
 
 Hundreds of clusters, each in a colour of its own, look like confetti. They are grouped into
 areas of the map instead, which share a colour and a name.
+
+A live map is laid out again and again. Each cluster then keeps its *spot*, and a new one starts
+beside the most similar, so that the reader keeps their bearings and t-SNE need not run.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -16,7 +19,7 @@ from scipy.spatial import KDTree
 from stream_cluster.base.types import Array
 from stream_cluster.report.contents import Contents
 
-COLOURS = 12  # As many as shared.js has.
+COLOURS = 12  # As many as model.js has.
 
 _ASPECT = 1.45
 _COVERAGE = 0.5  # Of the page by discs, before they are pushed apart.
@@ -36,8 +39,23 @@ class Layout(NamedTuple):
     areas: Array | None = None  # Each cluster's, from 0, on a crowded map.
 
 
-def lay_out(contents: Contents, rows: Array, groups: Array, centroids: Array) -> Layout:
-    """`groups` gives each of `rows` its index in `centroids`, largest cluster first, or -1."""
+class Spot(NamedTuple):
+    place: Array  # Before packing.
+    colour: int
+    area: int | None
+    arranged: bool  # It was there when t-SNE last ran.
+
+
+Spots: TypeAlias = dict[int, Spot]  # By cluster id.
+
+
+def lay_out(
+    contents: Contents, rows: Array, groups: Array, ids: list[int], centroids: Array, spots: Spots
+) -> Layout:
+    """`groups` gives each of `rows` its index in `ids`, largest cluster first, or -1.
+
+    `spots` is brought up to date.
+    """
     rng = np.random.default_rng(0)
     count = len(centroids)
     order = np.argsort(groups, kind="stable")
@@ -48,14 +66,21 @@ def lay_out(contents: Contents, rows: Array, groups: Array, centroids: Array) ->
         points = contents.vectors(rows).astype(np.float64) * [1, -1]
         centres = centroids * [1, -1]
         radii = np.array([np.hypot(*points[inside].std(axis=0)) * 1.5 for inside in members])
-        return Layout(points, centres, radii, _colours(centres), literal=True)
+        colours = _colours(centres, [spots[id].colour if id in spots else None for id in ids])
+        _remember(spots, ids, centres, colours, None, [True] * count)
+        return Layout(points, centres, radii, colours, literal=True)
 
     centroids = _comparable(centroids, contents.metric)
     radii = np.sqrt(np.array([len(inside) for inside in members]) + 2.0)
-    places = _arrange(centroids, rng)
-    centres, radii = _pack(places, radii, rng)
+    arranged = [id in spots and spots[id].arranged for id in ids]
+    anew = 2 * sum(arranged) <= count
+    hosts = [] if anew else _hosts(ids, centroids, spots)
+    places = _arrange(centroids, rng) if anew else np.array([host.place for host in hosts])
+    places = _nudged(places, [anew or id not in spots for id in ids], rng)
+    centres, radii = _pack(places, radii)
     for index, inside in enumerate(members):
-        disc = _disc(_features(contents, rows[inside], rng), rng)
+        own = np.random.default_rng(ids[index])  # So that a disc does not turn between updates.
+        disc = _disc(_features(contents, rows[inside], own), own)
         points[inside] = centres[index] + radii[index] * disc
 
     if len(strays) and not count:
@@ -63,14 +88,21 @@ def lay_out(contents: Contents, rows: Array, groups: Array, centroids: Array) ->
     elif len(strays):
         for block in np.array_split(strays, len(strays) // _BLOCK + 1):
             if contents.vectors:
-                hosts = _nearest(_features(contents, rows[block], rng), centroids)
+                nearest = _nearest(_features(contents, rows[block], rng), centroids)
             else:
-                hosts = rng.integers(count, size=len(block))
-            points[block] = _beside(hosts, centres, radii, rng)
-    if count <= _MOST_WITHOUT_AREAS:
-        return Layout(points, centres, radii, _colours(centres), literal=False)
-    areas = _areas(places)
-    colours = _colours(area_centres(centres, areas))[areas]
+                nearest = rng.integers(count, size=len(block))
+            points[block] = _beside(nearest, centres, radii, rng)
+
+    if hosts and hosts[0].area is not None and 2 * count > _MOST_WITHOUT_AREAS:
+        areas = np.unique([host.area for host in hosts], return_inverse=True)[1]
+        colours = np.array([host.colour for host in hosts])
+    elif count > _MOST_WITHOUT_AREAS:
+        areas = _areas(places)
+        colours = _colours(area_centres(centres, areas), [None] * (areas.max() + 1))[areas]
+    else:
+        areas = None
+        colours = _colours(centres, [spots[id].colour if id in spots else None for id in ids])
+    _remember(spots, ids, places, colours, areas, [anew or was for was in arranged])
     return Layout(points, centres, radii, colours, literal=False, areas=areas)
 
 
@@ -86,6 +118,34 @@ def nearest_clusters(centroids: Array, metric: str, limit: int) -> list[list[int
         return [[] for _ in centroids]
     search = NearestNeighbors(n_neighbors=min(limit, len(centroids) - 1), algorithm="brute")
     return list(search.fit(_comparable(centroids, metric)).kneighbors()[1].tolist())
+
+
+def _hosts(ids: list[int], centroids: Array, spots: Spots) -> list[Spot]:
+    """Each cluster's spot or, for a new one, that of the most similar."""
+    known = np.array([id in spots for id in ids])
+    hosts = np.array(ids)
+    hosts[~known] = hosts[known][_nearest(centroids[~known], centroids[known])]
+    return [spots[id] for id in hosts.tolist()]
+
+
+def _remember(
+    spots: Spots,
+    ids: list[int],
+    places: Array,
+    colours: Array,
+    areas: Array | None,
+    arranged: list[bool],
+) -> None:
+    spots.clear()
+    for index, id in enumerate(ids):
+        area = None if areas is None else int(areas[index])
+        spots[id] = Spot(places[index], int(colours[index]), area, arranged[index])
+
+
+def _nudged(places: Array, which: list[bool], rng: np.random.Generator) -> Array:
+    """Discs on the very same place could not be pushed apart."""
+    step = 0.01 * max(places.std(), 1e-9) if len(places) else 0
+    return np.asarray(places + step * rng.normal(size=places.shape) * np.array(which)[:, None])
 
 
 def _comparable(vectors: Array, metric: str) -> Array:
@@ -153,11 +213,10 @@ def _areas(places: Array) -> Array:
     return np.asarray(np.unique(found, return_inverse=True)[1])
 
 
-def _pack(places: Array, radii: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+def _pack(places: Array, radii: Array) -> tuple[Array, Array]:
     """Move discs as little as needed for none to touch another."""
     if len(places) < 2:
         return places, radii
-    places = places + rng.normal(size=places.shape) * max(places.std(), 1e-9) * 0.01
     # Going halfway to even spacing pulls in far islands, which would shrink everything else.
     even = places.argsort(axis=0).argsort(axis=0) / (len(places) - 1)
     places = ((places - places.min(axis=0)) / np.ptp(places, axis=0) + even) / 2
@@ -194,11 +253,13 @@ def _disc(features: Array, rng: np.random.Generator) -> Array:
     """Points inside the unit circle."""
     if not len(features):
         return np.zeros((0, 2))
+    turn = np.linalg.qr(rng.normal(size=(2, 2)))[0]
     plane = _principal_plane(features, rng)
+    plane *= np.where((plane**3).sum(axis=0) < 0, -1, 1)  # An axis's sign is otherwise chance.
     spread = np.maximum(plane.std(axis=0), 1e-3)
     plane /= np.sqrt(spread * spread.max())  # Rounder, to use the disc.
     plane += rng.normal(scale=0.04, size=plane.shape)  # So that copies do not hide each other.
-    plane = plane @ np.linalg.qr(rng.normal(size=(2, 2)))[0]
+    plane = plane @ turn
     length = np.maximum(np.hypot(*plane.T), 1e-12)
     return np.asarray(plane * (np.tanh(1.1 * length / np.quantile(length, 0.9)) / length)[:, None])
 
@@ -220,11 +281,13 @@ def _beside(hosts: Array, centres: Array, radii: Array, rng: np.random.Generator
     return points
 
 
-def _colours(centres: Array) -> Array:
-    """For each cluster in turn, the colour whose nearest use is farthest away."""
+def _colours(centres: Array, kept: list[int | None]) -> Array:
+    """For each cluster that has none yet, the colour whose nearest use is farthest away."""
     colours = np.zeros(len(centres), np.intp)
     nearest_use = np.full((COLOURS, len(centres)), np.inf)
-    for index, centre in enumerate(centres):
-        colours[index] = colour = nearest_use[:, index].argmax()
-        nearest_use[colour] = np.minimum(nearest_use[colour], np.hypot(*(centres - centre).T))
+    for index in sorted(range(len(centres)), key=lambda index: kept[index] is None):
+        colour = kept[index]
+        colours[index] = nearest_use[:, index].argmax() if colour is None else colour
+        distances = np.hypot(*(centres - centres[index]).T)
+        nearest_use[colours[index]] = np.minimum(nearest_use[colours[index]], distances)
     return colours

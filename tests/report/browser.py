@@ -16,7 +16,7 @@ FLAGS = (
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
-    "--window-size=1440,1700",
+    "--window-size=1440,900",
 )
 
 
@@ -29,3 +29,11 @@ def start_browser():
         options.add_argument("--no-sandbox")
     options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
     return webdriver.Chrome(options, webdriver.ChromeService(CHROMEDRIVER))
+
+
+def resize(browser, width, height, *, phone=False):
+    """A window cannot be as narrow as a phone, so the screen is emulated."""
+    size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": phone}
+    size |= {"screenWidth": width, "screenHeight": height}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+    browser.execute_cdp_cmd("Emulation.setTouchEmulationEnabled", {"enabled": phone})

@@ -14,6 +14,7 @@ from stream_cluster.base.errors import InputError
 from stream_cluster.cli import app
 from stream_cluster.report import data as _data
 from stream_cluster.report import layout as _layout
+from tests.report.samples import contents_of, spread
 from tests.support import blob, labelled_set
 
 TEXTS = ["late parcel"] * 30 + ["password reset"] * 20
@@ -59,7 +60,8 @@ def test_the_map_separates_real_clusters_and_keeps_similar_ones_close(page):
 
     centres = [(one["x"], one["y"]) for one in data["clusters"]]
     distances = cdist(centres, centres)
-    to_similar = [distances[index, one["similar"][0]] for index, one in enumerate(data["clusters"])]
+    place = {one["id"]: index for index, one in enumerate(data["clusters"])}
+    to_similar = [distances[place[one["id"]], place[one["similar"][0]]] for one in data["clusters"]]
     assert np.median(to_similar) < 0.5 * np.median(distances)
 
 
@@ -68,7 +70,7 @@ def test_discs_never_overlap(count):
     rng = np.random.default_rng(count)
     radii = np.sqrt(10_000 / np.arange(1, count + 1) ** 1.2 + 2)
     places = rng.integers(3, size=(count, 2)).astype(float)  # Many on the very same spot.
-    centres, packed = _layout._pack(places, radii, rng)
+    centres, packed = _layout._pack(_layout._nudged(places, [True] * count, rng), radii)
     gaps = cdist(centres, centres) - packed[:, None] - packed[None, :]
     assert gaps[np.triu_indices(count, 1)].min() > -1e-9
     assert np.median(packed / radii) > 0.95
@@ -96,16 +98,42 @@ def test_two_dimensional_data_is_drawn_as_it_is(page):
     assert np.corrcoef(items["y"], X[:, 1])[0, 1] < -0.9999  # A canvas counts downwards.
 
 
-def test_the_levels_are_the_snapshots(page):
+def test_a_map_that_is_laid_out_again_keeps_places_and_colours():
+    rows = [row for id in range(30) for row in spread(id, 10, 6, 1, "text")]
+    spots = {}
+    before = _data.page_data(contents_of(rows), None, spots=spots)["clusters"]
+    rows += [*spread(17, 3, 1, 0, "more"), *spread(40, 10, 1, 0, "new")]
+    after = _data.page_data(contents_of(rows), None, spots=spots)["clusters"]
+    after = [next(one for one in after if one["id"] == old["id"]) for old in before]
+    assert [one["colour"] for one in after] == [one["colour"] for one in before]
+    old, new = (np.array([(one["x"], one["y"]) for one in some]) for some in (before, after))
+    assert np.median(np.hypot(*(old - new).T)) < before[0]["radius"]
+
+
+@pytest.mark.parametrize(
+    ("days", "period", "length"),
+    [(0.01, "minute", 60), (2, "6 hours", 21_600), (40, "7 days", 604_800)],
+)
+def test_the_trend_counts_each_clusters_new_items(days, period, length):
+    rng = np.random.default_rng(0)
+    rows = [(rng.uniform(0, days), int(rng.integers(-1, 3)), "text") for _ in range(300)]
+    contents = contents_of([*rows, (9000, 0, "a stray time does not stretch the period")])
+    data = _data.page_data(contents, None)
+    assert data["trend"]["period"] == period
+    periods_ago = (contents.timestamps.max() - contents.timestamps) // length
+    trends = {one["id"]: one["trend"] for one in data["clusters"]}
+    for id, trend in (trends | {-1: data["trend"]["unclustered"]}).items():
+        ages = periods_ago[contents.labels == id].tolist()
+        assert trend.tolist()[::-1] == [ages.count(ago) for ago in range(max(5, len(trend)))]
+
+
+def test_keywords_follow_the_field_that_the_report_is_given(page):
     engine = Engine(n_jobs=1)
-    engine.ingest(np.vstack([blob(seed, 60) for seed in range(5)]))
-    snapshot = engine.snapshot()
-    snapshot.report(page)
-    groups = np.arange(300)
-    for level, expected in zip(data_in(page)["levels"], snapshot.levels.T, strict=True):
-        groups = np.array(level["groupOf"])[groups]
-        assert np.array(level["number"])[groups].tolist() == expected.tolist()
-        assert level["size"] == np.bincount(expected).tolist()
+    engine.ingest(VECTORS, metadata=[{"text": "hello world", "team": text} for text in TEXTS])
+    engine.snapshot().report(page, text_field="team")
+    assert summary(page) == [(30, ["late parcel"]), (20, ["password reset"])]
+    with pytest.raises(InputError, match="No item has the text field 'tame'"):
+        engine.snapshot().report(page, text_field="tame")
 
 
 def test_a_large_window_is_sampled_but_counted_in_full(engine, page, monkeypatch):
@@ -117,7 +145,6 @@ def test_a_large_window_is_sampled_but_counted_in_full(engine, page, monkeypatch
     assert summary(page) == [(30, ["late parcel"]), (20, ["password reset"])]
     shown = {data["items"]["id"][item] for one in data["clusters"] for item in one["exemplars"]}
     assert shown == {str(item.id) for one in snapshot.clusters for item in one.exemplars}
-    assert "a sample of 25 items" in page.read_text()
 
 
 def test_a_removed_items_text_is_not_on_the_page(engine, page):

@@ -1,185 +1,297 @@
-"""The page in a real browser."""
+"""The offline page in a real browser."""
 
 import numpy as np
 import pytest
-from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver import Keys
 
 from stream_cluster import Engine
-from tests.report.browser import CHROMEDRIVER, CHROMIUM, start_browser
-from tests.support import blob, require
+from stream_cluster.report.page import write_page
+from stream_cluster.state.spreadsheet import spreadsheet_safe
+from tests.report import samples
+from tests.report.reader import on_both_screens
+from tests.report.samples import HOSTILE, contents_of, spread
+from tests.support import blob
 
-TOPICS = ("late parcel", "password reset", "refund request", "app crash")
-HOSTILE = (
-    "</script><script>window.hacked = 1</script>",
-    '<img src="x" onerror="window.hacked = 1">',
-    "<!--<script>",
-    '"><svg onload="window.hacked = 1">',
-    "{{ 7 * 7 }} ${window.hacked = 1} &lt; \\u003c \x00 (.*[",
-)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    require(CHROMIUM and CHROMEDRIVER, "needs chromium and chromedriver on PATH")
-    with start_browser() as browser:
-        yield browser
+BY_SIZE = ["Deliveries", "Cards", "Basket", "Refunds", "app crashes", "In no cluster"]
 
 
 @pytest.fixture
-def show(browser, tmp_path):
-    def show(engine, **options):
-        engine.snapshot().report(tmp_path / "report.html", **options)
-        browser.get((tmp_path / "report.html").as_uri())
-        settle(browser)
-        assert browser.execute_script("return document.body.dataset.ready")
-        return browser
+def show(reader, tmp_path):
+    def show(contents, title=None):
+        write_page(contents, tmp_path / "report.html", text_field=None, title=title)
+        return reader.open((tmp_path / "report.html").as_uri())
 
-    yield show
-    settle(browser)
-    assert browser.get_log("browser") == []  # Script errors and blocked requests land here.
+    return show
 
 
 @pytest.fixture(scope="module")
-def tickets():
-    """Four topics in turn, of 40, 50, 60 and 70 items; the first has expired."""
-    with Engine(window=180, n_jobs=1) as engine:
-        for topic, text in enumerate(TOPICS):
-            for draw in range(4 + topic):
-                engine.ingest(
-                    blob(topic, 10, draw=draw),
-                    ids=[f"t{topic}-{draw}{n}" for n in range(10)],
-                    metadata=[{"text": f"{text}, case{topic}x{draw}{n}"} for n in range(10)],
-                    timestamps=[1_700_000_000 + 600 * engine.sequence] * 10,
-                )
-        yield engine
+def week_address(tmp_path_factory):
+    path = tmp_path_factory.mktemp("week") / "report.html"
+    write_page(samples.week(), path, text_field=None, title=None)
+    return path.as_uri()
 
 
-def settle(page):
-    page.execute_async_script("requestAnimationFrame(() => requestAnimationFrame(arguments[0]))")
+@pytest.fixture
+def page(reader, week_address):
+    return reader.open(week_address)
 
 
-def find(page, selector):
-    return page.find_elements("css selector", selector)
-
-
-def texts(page, selector):
-    script = "return [...document.querySelectorAll(arguments[0])].map((node) => node.textContent)"
-    return page.execute_script(script, selector)
-
-
-def search(page, query):
-    find(page, "#search")[0].send_keys(Keys.CONTROL, "a", Keys.NULL, Keys.BACKSPACE, query)
-
-
-def vivid_pixels(page, selector):
-    """Each vivid pixel's offset from the canvas's centre."""
-    settle(page)
-    return page.execute_script(
-        """const canvas = document.querySelector(arguments[0]), { width, height } = canvas;
-        const rgba = canvas.getContext("2d").getImageData(0, 0, width, height).data, found = [];
-        for (let pixel = 0; pixel < width * height; pixel++) {
-          const r = rgba[4 * pixel], g = rgba[4 * pixel + 1], b = rgba[4 * pixel + 2];
-          if (rgba[4 * pixel + 3] > 150 && Math.max(r, g, b) - Math.min(r, g, b) > 80)
-            found.push(pixel);
-        }
-        return [found.length, found[0] % width - width / 2, found[0] / width - height / 2];""",
-        selector,
+def on_the_map(page, cluster):
+    """Its centre and radius in pixels."""
+    return page.run(
+        """const map = views.find((view) => view instanceof ClusterMap);
+        const one = clusterOf(arguments[0]);
+        return [map.projection()(one).x, map.projection()(one).y, one.radius * map.scale];""",
+        cluster,
     )
 
 
-def test_the_table_lists_sorts_and_searches(show, tickets):
-    page = show(tickets)
-    assert texts(page, "#totals dd") == ["180", "3", "0"]
-    assert texts(page, "tr.cluster .name") == ["app crash", "refund request", "password reset"]
-    assert texts(page, "td.size") == ["70", "60", "50"]
-    find(page, "[data-sort=name]")[0].click()
-    assert texts(page, "tr.cluster .name") == ["app crash", "password reset", "refund request"]
-
-    for query in ("REFUND", "case2x31", "t2-31"):
-        search(page, query)
-        assert texts(page, "tr.cluster .name") == ["refund request"]
-    assert texts(page, "#found") == ["Found 1 cluster and 1 item"]
-    search(page, "zebra")
-    assert (texts(page, "#found"), find(page, "tr.cluster")) == (["Nothing matches"], [])
+@on_both_screens
+def test_alerts_come_first_and_lead_to_their_cluster(page):
+    assert page.texts("h2")[0] == "Alerts"
+    assert page.is_on_screen("#alerts .name")
+    assert page.texts("#alerts li") == [
+        "New topic14 Nov, 19:49app crashes12 items, where none were expectedIt quit",
+        "Spike9 Nov, 22:13lost card20 items, where about 3 would be usual",
+    ]
+    assert page.texts("tr.cluster .badge") == ["New topic"]  # The spike is long over.
+    page.click("#alerts a", "lost card")
+    assert page.chosen() == ["Cards"]
+    assert page.is_on_screen("tr.open .name")
 
 
-def test_choosing_a_row_shows_exemplars_and_narrows_the_other_views(show, tickets):
-    page = show(tickets)
-    everything = vivid_pixels(page, "#map canvas")[0]
-    find(page, "tr.cluster")[0].click()
-    largest = max(tickets.snapshot().clusters, key=lambda cluster: cluster.size)
-    shown = texts(page, ".details .text")
-    assert shown[: len(largest.exemplars)] == [one.metadata["text"] for one in largest.exemplars]
-    assert 0 < vivid_pixels(page, "#map canvas")[0] < 0.6 * everything
-    assert "app crash" in texts(page, "#timeline-note")[0]
-    assert all("app crash" in text for text in texts(page, "#events li"))
+@on_both_screens
+def test_the_page_fits_the_screen_and_uses_its_readers_words(page):
+    assert page.texts("#totals dd") == ["252", "5", "2"]
+    assert page.names() == BY_SIZE
+    page.click("tr.cluster", "In no cluster")
+    assert page.run("return document.documentElement.scrollWidth <= screen.width")
+    said = page.run("return document.body.innerText + location.hash").lower()
+    ours = ("finch", "exemplar", "arrival", "-1", "centroid", "cosine", "null", "undefined", "nan")
+    assert [word for word in ours if word in said] == []
 
 
-def test_the_map_answers_to_the_pointer(show, tickets):
-    page = show(tickets)
-    _, x, y = vivid_pixels(page, "#map canvas")
-    ActionChains(page, 0).move_to_element_with_offset(find(page, "#map canvas")[0], x, y).perform()
-    [topic] = texts(page, "#tooltip .name")
-    ActionChains(page, 0).click().perform()
-    assert texts(page, "tr[aria-expanded=true] .name") == [topic]
-    before = vivid_pixels(page, "#map canvas")
-    find(page, ".zoom button")[0].click()
-    assert vivid_pixels(page, "#map canvas") != before
+def test_all_of_it_works_by_keyboard(page):
+    page.tab_to("Trend")
+    page.press(Keys.ENTER)
+    page.tab_to("app crashes")
+    page.press(Keys.TAB)
+    assert page.focused() == "Deliveries"
+    page.press(Keys.SPACE)
+    assert (page.chosen(), page.focused()) == (["Deliveries"], "Deliveries")
+    page.tab_to("Show more")
+    page.press(Keys.ENTER)
+    assert page.run("return document.activeElement.matches('.items li:nth-child(6)')")
+    page.press(Keys.ESCAPE)
+    assert (page.chosen(), page.focused()) == ([], "Deliveries")
+    page.press(Keys.ARROW_UP, Keys.ENTER, Keys.ENTER)
+    assert (page.chosen(), page.focused()) == ([], "app crashesNew topic")
+
+    page.tab_to("Skip map")
+    before = page.vivid_pixels("#map canvas")
+    page.press(Keys.TAB, "+")
+    assert page.vivid_pixels("#map canvas") != before
+    page.tab_to("Money")
+    page.press(Keys.ENTER)
+    assert page.texts("#breadcrumb li") == ["Everything", "Shop", "Money"]
+    assert "Money" in page.focused()
+    page.tab_to("Merged 1")
+    page.press(Keys.ENTER)
+    assert (len(page.find("#events li")), page.focused()) == (1, "Merged 1")
+    page.tab_to("parcel")
+    page.press(Keys.ENTER)
+    assert (page.chosen(), page.focused()) == (["Deliveries"], "parcel")
+    page.tab_to("Show all")
+    page.press(Keys.ENTER)
+    assert (page.chosen(), page.focused()) == ([], "Events")
 
 
-def test_the_timeline_shows_births_and_expiries(show, tickets):
-    page = show(tickets)
-    assert {"Births 4", "Expiries 1"} <= set(texts(page, "#event-kinds button"))
-    assert vivid_pixels(page, "#timeline canvas")[0] > 10_000
-    find(page, "#event-kinds button")[-1].click()
-    assert texts(page, "#events .text") == ["cluster 0 expired"]
+def test_the_address_holds_the_choice(page):
+    page.click("tr.cluster", "Cards")
+    link = page.browser.current_url
+    page.click("tr.cluster", "Basket")
+    page.browser.back()
+    page.wait(lambda: page.chosen() == ["Cards"])
+    page.search("parcel")
+    page.browser.refresh()
+    page.wait_until_drawn()
+    assert page.names() == ["Deliveries"]
+    assert page.find("#search")[0].get_property("value") == "parcel"
+    page.browser.back()  # One step, however many letters were typed.
+    page.wait(lambda: page.chosen() == ["Cards"])
+
+    assert page.open(link).chosen() == ["Cards"]
+    assert page.is_on_screen("tr.open .name")
+    page.open(link.replace("cluster=2", "cluster=999"))
+    assert page.texts(".details p") == ["Cluster 999 has ended. It has no items now."]
 
 
-def test_the_timeline_shows_merges_and_splits(show):
-    engine = Engine(n_jobs=1)
-    engine.ingest(np.vstack([blob(seed, 30) for seed in range(3)]))
-    engine.refresh("finch", n_clusters=2)
-    engine.refresh("finch", n_clusters=3)
-    engine.ingest(blob(0, 5, draw=1))
-    listed = " ".join(texts(show(engine), "#events .text"))
-    assert "took in cluster" in listed
-    assert "split from cluster" in listed
+def test_the_csv_holds_a_clusters_items_and_no_formula(show):
+    texts = ["=1+1", "+cmd", "-2+3", "@SUM(A1)", "\uff1dA1", "-7", 'a "quote", é 猫', "plain"]
+    ids = [f"\t={row}" for row in range(9)]
+    rows = [*spread(1, 8, 7, 0, *texts), (-1, 2, "another")]
+    page = show(contents_of(rows, names={1: "=evil()"}, ids=ids))
+    page.click("tr.cluster", "evil")
+    saved = page.download()
+    assert [row["text"] for row in saved] == list(map(spreadsheet_safe, texts))
+    assert saved[-1] == {
+        "id": "'\t=7",
+        "time": "2023-11-14T22:13:20.000Z",
+        "text": "plain",
+        "cluster": "1",
+        "cluster_name": "'=evil()",
+    }
 
 
-def test_the_hierarchy_drills_down_to_items(show, tickets):
-    page, snapshot = show(tickets), tickets.snapshot()
-    for depth in range(snapshot.levels.shape[1]):
-        button = find(page, f".level:nth-child({depth + 1}) .group")[-1]
-        button.click()
-    group = int(button.get_attribute("title").removeprefix("level_0 = "))
-    members = snapshot.ids[snapshot.levels[:, 0] == group]
-    assert texts(page, ".level .items .note") == members.tolist()
+@on_both_screens
+def test_the_trend_ranks_by_new_items_and_shows_figure_and_period(page):
+    page.click("[data-sort=trend]")
+    assert page.names()[:3] == ["app crashes", "Deliveries", "Basket"]  # Not Refunds, split off.
+    assert page.texts("td.trend")[:4] == ["+30was 0", "+10was 10", "+4was 8", "0was 10"]
+    assert page.texts("#trend-period") == ["last 24 hours"]
+    assert page.is_on_screen("#trend-period")
+    assert page.is_on_screen("td.trend .new")
 
 
-def test_hostile_text_stays_text_and_nothing_is_fetched(show):
-    engine = Engine(n_jobs=1)
-    for seed, text in enumerate(HOSTILE):
-        engine.ingest(blob(seed, 6), ids=[f"{text}{n}" for n in range(6)], metadata=[text] * 6)
-    page = show(engine, title=HOSTILE[0])
-    assert (page.title, texts(page, "h1")) == (HOSTILE[0], [HOSTILE[0]])
-    assert sorted(texts(page, "tr.cluster .note")) == sorted(HOSTILE)
-    for query in ("<", "(.*[", "onerror"):
-        search(page, query)
-        find(page, "tr.cluster")[0].click()
-        assert query in texts(page, ".details mark")
-    assert page.execute_script("return window.hacked") is None
-    assert (len(find(page, "script")), find(page, "img, [onload], [onerror]")) == (2, [])
-    assert page.execute_script("return performance.getEntriesByType('resource')") == []
+def test_without_times_the_trend_and_events_count_items(show):
+    page = show(samples.week(timed=False))
+    assert page.texts("#trend-period") == ["last 50 items"]
+    assert page.texts("#events li > .note")[-1] == "after 6 items"
 
 
-def test_a_long_table_fills_as_it_is_scrolled(show):
-    engine = Engine(n_jobs=1, method="finch", n_clusters=100, min_cluster_size=1)
-    engine.ingest(np.vstack([blob(seed, 2) for seed in range(100)]))
-    page = show(engine)
-    assert len(find(page, "tr.cluster")) == 60
-    page.execute_script("document.getElementById('clusters-scroll').scrollTop = 1e6")
-    settle(page)
-    assert len(find(page, "tr.cluster")) == 100
+def test_events_and_ended_clusters_have_the_names_they_had_then(page):
+    assert page.texts("#events .text")[2:] == [
+        "Tracking merged into parcel",
+        "voucher, coupon ended",
+        "lost card spiked: 20 items, where about 3 would be usual",
+        "voucher started with 6 items",
+        "courier started with 5 items",
+    ]
+    page.click("#ended")
+    assert page.names() == ["Tracking", "voucher, coupon"]
+    page.search("coupons")
+    assert page.texts("tr.cluster .quote") == ["Ended on 10 Nov, 22:13"]
+    page.search("tracking")
+    page.click("tr.cluster")
+    page.click(".details a", "Deliveries")
+    assert page.chosen() == ["Deliveries"]
+
+
+def test_the_search_matches_words_whatever_the_quotes_or_plural(page):
+    for query, names, marked in [
+        ("pin", ["Cards"], "PIN"),
+        ("didn\u2019t", ["Deliveries"], "didn\u2019t"),
+        ("didn't", ["Deliveries"], "didn\u2019t"),
+        ("didnt", ["Deliveries"], "didn\u2019t"),
+        ('"lost card"', ["Cards"], "Lost card"),
+        ("\u201clost cards\u201d", ["Cards"], "Lost card"),
+        ("lost cards", ["Cards", "Basket"], "Lost"),
+        ("CAFE battery?", ["Refunds"], "café"),
+        ("crash", ["app crashes"], "crashes"),
+        ("giraf", ["In no cluster"], "giraf"),
+    ]:
+        page.search(query)
+        assert (page.names(), page.texts(".quote mark")[0]) == (names, marked), query
+    for query, found in [
+        ("t251", "Found 1 cluster and 1 item"),
+        ("money", "Found 2 clusters and 0 items"),
+        ("#3", "Found 1 cluster and 0 items"),
+        ("hopping", "Nothing matches"),
+    ]:
+        page.search(query)
+        assert page.texts("#found") == [found], query
+
+
+@on_both_screens
+def test_a_disc_or_its_label_chooses_the_cluster(page):
+    everything = page.vivid_pixels("#map canvas")
+    x, y, radius = on_the_map(page, 2)
+    page.point_at("#map canvas", x, y + 0.9 * radius)
+    page.wait(lambda: page.chosen() == ["Cards"])
+    assert 0 < page.vivid_pixels("#map canvas") < 0.5 * everything
+    assert "Cards" in page.texts("#timeline-note")[0]
+    page.point_at("#map canvas", *on_the_map(page, 1)[:2])
+    page.wait(lambda: page.chosen() == ["Deliveries"])
+
+
+def test_pointing_at_the_map_names_the_cluster(page):
+    page.point_at("#map canvas", *on_the_map(page, 3)[:2], click=False)
+    assert (page.texts("#tooltip .name"), page.chosen()) == (["Basket"], [])
+
+
+@on_both_screens
+def test_show_all_is_in_view_after_choosing_from_the_events(page):
+    page.click("#events a", "lost card")
+    assert (len(page.find("#events li")), page.texts("#choice-name")) == (1, ["Cards"])
+    assert page.is_on_screen("#show-all")
+    page.click("#show-all")
+    assert (len(page.find("#events li")), page.find("#choice")) == (7, [])
+    assert page.vivid_pixels("#timeline canvas") > 5000
+
+
+@on_both_screens
+def test_the_themes_have_a_breadcrumb_and_lead_from_an_item_to_its_cluster(page):
+    for step in ("Shop", "Money", "Cards"):
+        page.click(".group", step)
+    page.click(".column:last-child .group", "pin")
+    assert page.texts("#breadcrumb li")[:4] == ["Everything", "Shop", "Money", "Cards"]
+    assert page.texts(".column .text") == ["Lost card, and forgot the PIN"] * 30
+    page.click(".column .items a")
+    assert page.chosen() == ["Cards"]
+    assert page.is_on_screen("tr.open .name")
+
+    page.click("#breadcrumb button", "Money")
+    assert page.texts(".column:last-child .line") == ["Cards", "Refunds"]
+    page.click("#theme-actions a", "List its clusters")
+    assert (page.names(), page.texts("#choice-name")) == (["Cards", "Refunds"], ["Money"])
+
+
+@on_both_screens
+def test_markup_stays_text_and_nothing_is_fetched(show):
+    page = show(samples.hostile(), title=HOSTILE[0])
+    assert (page.browser.title, page.texts("h1")) == (HOSTILE[0], [HOSTILE[0]])
+    assert page.names() == page.texts("tr.cluster .quote") == list(HOSTILE)
+    assert page.texts("#alerts .name, #alerts q") == [HOSTILE[1]] * 2
+    for query in ("<", ".*[", "onerror"):
+        page.search(query)
+        page.click("tr.cluster")
+        assert query in page.texts(".details mark")
+    assert page.run("return document.documentElement.scrollWidth <= screen.width")
+    assert page.run("return window.hacked") is None
+    assert page.run("return document.querySelectorAll('script, img, svg').length") == 2
+    assert page.run("return performance.getEntriesByType('resource')") == []
+
+
+@on_both_screens
+def test_hundreds_of_clusters_can_be_listed_zoomed_to_and_linked_to(show):
+    page = show(samples.crowd())
+    assert len(page.names()) == 60
+    page.find(".opener")[0].send_keys(Keys.END)
+    page.wait(lambda: len(page.names()) > 60)
+
+    script = "return views.find((view) => view instanceof ClusterMap).labels.boxes"
+    label = f"{script}.map(({{ x, y, subject }}) => [x, y, subject.cluster?.id ?? null])"
+    x, y, cluster = page.run(label)[0]
+    assert cluster is None  # An area's: it zooms in.
+    page.point_at("#map canvas", x, y)
+    x, y, cluster = page.wait(lambda: [one for one in page.run(label) if one[2] is not None])[-1]
+    page.point_at("#map canvas", x, y)
+    page.wait(lambda: page.browser.current_url.endswith(f"#cluster={cluster}"))
+
+    page.open(page.browser.current_url.partition("#")[0] + "#cluster=225")
+    assert "topic225x" in page.chosen()[0]
+    assert page.is_on_screen("tr.open .name")
+
+
+def test_an_engines_own_history_is_shown(show):
+    engine = Engine(window=60, n_jobs=1)
+    for seed, text in enumerate(("late parcel", "password reset", "app crash")):
+        for draw in range(3):
+            engine.ingest(blob(seed, 10, draw=draw), metadata=[text] * 10)
+    engine.rename(int(engine.snapshot().labels[-1]), "Crashes")
+    page = show(engine.snapshot().contents())
+    assert sorted(page.names()) == ["Crashes", "password reset"]
+    assert {"late parcel ended", "app crash was named “Crashes”"} <= {*page.texts("#events .text")}
 
 
 @pytest.mark.parametrize(
@@ -190,8 +302,8 @@ def test_a_long_table_fills_as_it_is_scrolled(show):
 def test_the_smallest_windows_draw(show, X):
     engine = Engine(n_jobs=1)
     engine.ingest(X)
-    page = show(engine)
-    assert texts(page, "#totals dd")[0] == str(len(X))
-    for row in find(page, "tr.cluster")[:1]:
-        row.click()
-        assert texts(page, ".details .text")
+    page = show(engine.snapshot().contents())
+    assert page.texts("#totals dd")[0] == str(len(X))
+    if len(X):
+        page.click("tr.cluster")
+        assert page.texts(".details .text")

@@ -1,105 +1,194 @@
 // The map: items as dots on a canvas, with pan, zoom, hover and a highlighted subset.
 
-const extent = {
-  x: items.x.reduce((a, b) => Math.max(a, b), 1),
-  y: items.y.reduce((a, b) => Math.max(a, b), 1),
-};
-const itemsByColour = [...PALETTE, null].map(() => []);
-items.cluster.forEach((index, item) => itemsByColour[(clusters[index]?.colour ?? -1) + 1].push(item));
+const PAN_KEYS = { ArrowLeft: [60, 0], ArrowRight: [-60, 0], ArrowUp: [0, 60], ArrowDown: [0, -60] };
+const ZOOM_KEYS = { "+": 2, "=": 2, "-": 0.5 };
 
 class MapView {
   constructor(container, { labelled }) {
     this.labelled = labelled;
-    this.mask = null;
-    this.canvas = element("canvas", { tabIndex: 0, role: "img", ariaLabel: "Map of the items, coloured by cluster" });
+    this.isLit = null; // A test of an item, while some are highlighted.
+    this.canvas = element("canvas", { role: "img", ariaLabel: "Map of the items, coloured by cluster" });
     container.append(this.canvas);
     this.repaint = painter(this.canvas, (...frame) => this.draw(...frame));
     this.reset();
-    if (labelled) this.addControls(container);
   }
 
   reset() {
-    this.centre = { x: extent.x / 2, y: extent.y / 2 };
+    this.focus = null; // The point in the middle, once the reader has left the whole view.
     this.zoom = 1;
     this.repaint();
   }
 
-  highlight(mask) {
-    this.mask = mask;
+  highlight(isLit) {
+    this.isLit = isLit;
     this.repaint();
   }
 
-  // Brings a cluster into view, no closer than it takes to see it.
-  reveal(cluster) {
-    const wanted = 30 / (Math.max(cluster.radius, 1) * (this.scale / this.zoom));
-    if (wanted < 2) return this.reset();
-    this.centre = { x: cluster.x, y: cluster.y };
-    this.zoom = Math.min(wanted, 30);
-    this.repaint();
+  get centre() {
+    return this.focus ?? { x: data.extent.x / 2, y: data.extent.y / 2 };
   }
 
   get scale() {
     const { clientWidth: width, clientHeight: height } = this.canvas;
-    return this.zoom * Math.min((width - 48) / extent.x, (height - 48) / extent.y);
+    return this.zoom * Math.min((width - 48) / data.extent.x, (height - 48) / data.extent.y);
   }
 
-  // The pixel of the point (0, 0).
-  get origin() {
-    return {
-      x: this.canvas.clientWidth / 2 - this.centre.x * this.scale,
-      y: this.canvas.clientHeight / 2 - this.centre.y * this.scale,
+  // Returns a function that gives a point's pixel.
+  projection() {
+    const { scale, centre, canvas: { clientWidth: width, clientHeight: height } } = this;
+    return ({ x, y }) => ({ x: width / 2 + (x - centre.x) * scale, y: height / 2 + (y - centre.y) * scale });
+  }
+
+  draw(context, width, height) {
+    const { isLit } = this;
+    const room = Math.sqrt((data.extent.x * data.extent.y * this.scale ** 2) / Math.max(data.items.length, 1));
+    const radius = Math.max(0.6, Math.min(0.24 * room, 4));
+    const groups = [data.strays, ...data.clusters];
+    const [pixel, faded, stray] = [this.projection(), cssColour("faded"), cssColour(isLit ? "soft" : "stray")];
+    const drawDots = (items, fillStyle, size) => {
+      context.fillStyle = fillStyle;
+      for (const item of items) {
+        const { x, y } = pixel(item);
+        if (x < -4 || y < -4 || x > width + 4 || y > height + 4) continue;
+        if (size >= 1.4) fillCircle(context, x, y, size);
+        else context.fillRect(x - 0.9 * size, y - 0.9 * size, 1.8 * size, 1.8 * size); // Several times quicker.
+      }
     };
+    if (data.map !== "literal") this.drawDiscs(context);
+    context.globalAlpha = 1;
+    if (isLit) drawDots(data.items, faded, radius);
+    const lit = new Map(groups.map((cluster) => [cluster, isLit ? cluster.members.filter(isLit) : cluster.members]));
+    const count = [...lit.values()].reduce((sum, items) => sum + items.length, 0);
+    const size = Math.max(radius, !isLit ? 0 : count < 300 ? 2.2 : count < 2000 ? 1.5 : 0);
+    context.globalAlpha = 0.85;
+    for (const [{ fill }, items] of lit) drawDots(items, fill ?? stray, fill ? size : 0.8 * size);
+    if (this.labelled) this.drawLabels(context, width, height, lit);
+  }
+
+  drawDiscs(context) {
+    const [pixel, { scale }] = [this.projection(), this];
+    context.globalAlpha = this.isLit ? 0.04 : 0.11;
+    for (const cluster of data.clusters) {
+      const { x, y } = pixel(cluster);
+      context.fillStyle = cluster.fill;
+      fillCircle(context, x, y, cluster.radius * scale);
+    }
+  }
+
+  drawLabels(context, width, height, lit) {
+    const [pixel, { scale, isLit }] = [this.projection(), this];
+    const labels = (this.labels = new Labels(context));
+    const short = (words) => words.map((word) => clip(word, 24));
+    if (!isLit && this.zoom < 2 && data.areas.some(({ keywords }) => keywords.length)) {
+      context.font = canvasFont(12.5, 700);
+      for (const area of data.areas) labels.draw({ area }, short(area.keywords), pixel(area).x, pixel(area).y);
+      return;
+    }
+    const chosen = data.clusters.find(({ id }) => id === choice.cluster);
+    const [ink, soft] = [cssColour("ink"), cssColour("stray")];
+    for (const cluster of new Set(present([chosen, ...data.clusters]))) {
+      if (labels.boxes.length >= (width * height) / 9000) break;
+      const [{ x, y }, radius] = [pixel(cluster), cluster.radius * scale];
+      const isBright = !isLit || lit.get(cluster).length > 0;
+      if (x < 0 || y < 8 || x > width || y > height - 8 || (!isBright && !chosen)) continue;
+      context.fillStyle = isBright ? ink : soft;
+      const words = cluster.name ? [cluster.name] : cluster.keywords.slice(0, cluster === chosen || radius > 16 ? 2 : 1);
+      const lines = words.length ? short(words) : [String(cluster.id)];
+      // Above a small disc, or the label would hide the very dots that are highlighted.
+      const lift = isLit && isBright && radius < 24 ? radius + 7 * lines.length + 2 : 0;
+      labels.draw({ cluster }, lines, x, Math.max(y - lift, 14));
+    }
+  }
+}
+
+// The main map, which the reader moves and chooses from.
+class ClusterMap extends MapView {
+  constructor() {
+    super(byId("map"), { labelled: true });
+    const control = (text, title, onclick) => element("button", { title, ariaLabel: title, onclick }, text);
+    byId("map").append(element("div", { className: "zoom" },
+      control("+", "Zoom in", () => this.zoomBy(2)),
+      control("−", "Zoom out", () => this.zoomBy(0.5)),
+      control("Fit", "Fit the whole map", () => this.reset())));
+    this.canvas.tabIndex = 0;
+    this.followPointer();
+    this.canvas.onkeydown = (event) => {
+      if (event.ctrlKey || event.metaKey || event.altKey) return;
+      if (event.key in PAN_KEYS) this.panBy(...PAN_KEYS[event.key]);
+      else if (event.key in ZOOM_KEYS) this.zoomBy(ZOOM_KEYS[event.key]);
+      else return;
+      event.preventDefault();
+    };
+  }
+
+  render(change, origin) {
+    const cluster = chosenCluster();
+    const isFound = (item) => !found || found.ids.has(item.id) || found.hits.get(item.cluster).named;
+    if (cluster) this.highlight((item) => item.cluster === cluster.id);
+    else this.highlight(found || chosenTheme() ? (item) => isInView(clusterOf(item.cluster)) && isFound(item) : null);
+    if (origin === this || !Object.keys(change).length) return;
+    if (cluster?.radius === undefined) this.reset();
+    else this.reveal(cluster);
+  }
+
+  // Brings a cluster into view, no closer than it takes to see it.
+  reveal({ x, y, radius }) {
+    const wanted = 30 / (Math.max(radius, 1) * (this.scale / this.zoom));
+    if (wanted < 2) return this.reset();
+    this.focus = { x, y };
+    this.zoom = Math.min(wanted, 30);
+    this.repaint();
   }
 
   zoomBy(factor, x = this.canvas.clientWidth / 2, y = this.canvas.clientHeight / 2) {
     const before = this.scale;
     this.zoom = Math.max(1, Math.min(this.zoom * factor, 300));
     if (this.zoom === 1) return this.reset();
-    const shift = 1 / before - 1 / this.scale;
-    this.centre.x += (x - this.canvas.clientWidth / 2) * shift;
-    this.centre.y += (y - this.canvas.clientHeight / 2) * shift;
-    this.repaint();
+    const growth = 1 - this.scale / before;
+    this.panBy((x - this.canvas.clientWidth / 2) * growth, (y - this.canvas.clientHeight / 2) * growth);
   }
 
   panBy(x, y) {
-    this.centre.x -= x / this.scale;
-    this.centre.y -= y / this.scale;
+    this.focus = { x: this.centre.x - x / this.scale, y: this.centre.y - y / this.scale };
     this.repaint();
   }
 
-  itemAt({ offsetX, offsetY }) {
-    const { scale, origin } = this;
-    let best = -1;
-    let least = 12 ** 2;
-    for (let item = 0; item < itemCount; item++) {
-      const dx = origin.x + items.x[item] * scale - offsetX;
-      const dy = origin.y + items.y[item] * scale - offsetY;
-      if (dx * dx + dy * dy < least) [best, least] = [item, dx * dx + dy * dy];
+  // What lies under the pointer: a label, else a cluster's disc, and the dot nearest to it.
+  targetAt({ offsetX, offsetY }) {
+    const label = this.labels?.at(offsetX, offsetY);
+    if (label) return label;
+    const pixel = this.projection();
+    const distance = (point) => Math.hypot(pixel(point).x - offsetX, pixel(point).y - offsetY);
+    const { scale } = this;
+    const disc = data.map !== "literal" && data.clusters.find((cluster) => distance(cluster) <= cluster.radius * scale);
+    let [item, least] = [undefined, 12];
+    for (const other of disc ? disc.members : data.items) {
+      const gap = distance(other);
+      if (gap < least) [item, least] = [other, gap];
     }
-    return best;
+    return { item, cluster: disc || (item && clusterOf(item.cluster)) };
   }
 
-  addControls(container) {
-    const button = (text, title, onclick) => element("button", { title, ariaLabel: title, onclick }, text);
-    container.append(element("div", { className: "zoom" },
-      button("+", "Zoom in (or click the map and scroll)", () => this.zoomBy(2)),
-      button("−", "Zoom out", () => this.zoomBy(0.5)),
-      button("Reset", "Show everything", () => choose({ cluster: null }))));
-
+  followPointer() {
     const { canvas } = this;
-    let dragged = 0;
+    let [dragged, last] = [0, null];
     canvas.onpointerdown = (event) => {
-      dragged = 0;
+      [dragged, last] = [0, event];
       canvas.setPointerCapture(event.pointerId);
     };
+    canvas.onpointerup = canvas.onpointercancel = () => (last = null);
     canvas.onpointermove = (event) => {
-      if (!event.buttons) return this.describe(event);
-      dragged += Math.abs(event.movementX) + Math.abs(event.movementY);
+      if (!last) return this.describe(event);
+      const step = [event.clientX - last.clientX, event.clientY - last.clientY];
+      [dragged, last] = [dragged + Math.hypot(...step), event];
       showTooltip(event);
-      this.panBy(event.movementX, event.movementY);
+      this.panBy(...step);
     };
     canvas.onclick = (event) => {
-      if (dragged < 5) choose({ cluster: clusters[items.cluster[this.itemAt(event)]]?.id ?? null }, this);
+      if (dragged >= 8) return;
+      const { area, cluster } = this.targetAt(event);
+      if (area) this.zoomBy(3, event.offsetX, event.offsetY);
+      else choose({ cluster: cluster?.id ?? null }, { origin: this });
     };
     canvas.ondblclick = (event) => this.zoomBy(2, event.offsetX, event.offsetY);
     canvas.addEventListener("wheel", (event) => {
@@ -109,113 +198,15 @@ class MapView {
       event.preventDefault();
       this.zoomBy(Math.exp(-event.deltaY / 400), event.offsetX, event.offsetY);
     }, { passive: false });
-    canvas.onkeydown = (event) => {
-      const step = { ArrowLeft: [60, 0], ArrowRight: [-60, 0], ArrowUp: [0, 60], ArrowDown: [0, -60] }[event.key];
-      if (!step) return;
-      event.preventDefault();
-      this.panBy(...step);
-    };
   }
 
   describe(event) {
-    const item = this.itemAt(event);
-    this.canvas.style.cursor = item < 0 ? "" : "pointer";
-    if (item < 0) return showTooltip(event);
-    const cluster = clusters[items.cluster[item]];
+    const { area, cluster, item } = this.targetAt(event);
+    this.canvas.style.cursor = area ? "zoom-in" : cluster ? "pointer" : "";
+    if (!cluster) return showTooltip(event);
     showTooltip(event,
-      element("div", { className: "name" }, dot(cluster?.fill), cluster ? clusterName(cluster.id) : "In no cluster"),
-      element("div", { dir: "auto" }, itemText(item)),
-      element("div", { className: "note" },
-        `Item ${clip(items.id[item], 60)}${cluster ? ` · cluster ${cluster.id}, ${counted(cluster.size, "item")}` : ""}`));
+      element("div", { className: "name" }, dot(cluster.fill), titleOf(cluster)),
+      item && element("div", { dir: "auto" }, clip(itemLabel(item), 400)),
+      note(counted(cluster.size, "item")));
   }
-
-  draw(context, width, height) {
-    const { mask } = this;
-    const room = Math.sqrt((extent.x * extent.y * this.scale ** 2) / Math.max(itemCount, 1));
-    const radius = Math.max(0.6, Math.min(0.24 * room, 4));
-    if (mapKind !== "literal") this.drawDiscs(context);
-    const fills = [themed("stray"), ...PALETTE];
-    itemsByColour.forEach((some, colour) => {
-      context.fillStyle = mask ? themed("faded") : fills[colour];
-      context.globalAlpha = mask ? 1 : 0.8;
-      this.drawDots(context, some, colour ? radius : 0.8 * radius, width, height);
-    });
-    if (mask) {
-      const lit = mask.reduce((sum, on) => sum + on, 0);
-      const least = lit < 300 ? 2.2 : lit < 2000 ? 1.5 : 0;
-      context.globalAlpha = 0.9;
-      itemsByColour.forEach((some, colour) => {
-        context.fillStyle = colour ? fills[colour] : themed("soft");
-        this.drawDots(context, some.filter((item) => mask[item]), Math.max(radius, least), width, height);
-      });
-    }
-    if (this.labelled) this.drawLabels(context, width, height);
-  }
-
-  drawDiscs(context) {
-    const { scale, origin } = this;
-    context.globalAlpha = this.mask ? 0.04 : 0.11;
-    for (const { x, y, radius, fill } of clusters) {
-      context.fillStyle = fill;
-      context.beginPath();
-      context.arc(origin.x + x * scale, origin.y + y * scale, radius * scale, 0, 2 * Math.PI);
-      context.fill();
-    }
-  }
-
-  drawDots(context, some, radius, width, height) {
-    const { scale, origin } = this;
-    for (const item of some) {
-      const x = origin.x + items.x[item] * scale;
-      const y = origin.y + items.y[item] * scale;
-      if (x < -4 || y < -4 || x > width + 4 || y > height + 4) continue;
-      if (radius < 1.4) { // Too small to look square, and several times quicker.
-        context.fillRect(x - 0.9 * radius, y - 0.9 * radius, 1.8 * radius, 1.8 * radius);
-      } else {
-        context.beginPath();
-        context.arc(x, y, radius, 0, 2 * Math.PI);
-        context.fill();
-      }
-    }
-  }
-
-  drawLabels(context, width, height) {
-    const { scale, origin, mask } = this;
-    const taken = [];
-    const chosen = clusterById.get(choice.cluster);
-    useLabelStyle(context);
-    if (!mask && this.zoom < 2 && areas.some(({ keywords }) => keywords.length)) {
-      context.font = canvasFont(12.5, 700);
-      for (const { x, y, keywords } of areas) {
-        drawLabel(context, keywords.map((word) => clip(word, 24)), origin.x + x * scale, origin.y + y * scale, taken);
-      }
-      return;
-    }
-    for (const cluster of new Set(chosen ? [chosen, ...clusters] : clusters)) {
-      if (taken.length >= (width * height) / 12000) break;
-      const x = origin.x + cluster.x * scale;
-      const y = origin.y + cluster.y * scale;
-      if (x < 0 || y < 8 || x > width || y > height - 8) continue;
-      const lit = !mask || cluster.members.some((item) => mask[item]);
-      if (!lit && !chosen) continue;
-      context.fillStyle = themed(lit ? "ink" : "stray");
-      const words = cluster.keywords.slice(0, cluster === chosen || cluster.radius * scale > 16 ? 2 : 1);
-      const lines = words.length ? words.map((word) => clip(word, 24)) : [String(cluster.id)];
-      // Above a small disc, or the label would hide the very dots that are highlighted.
-      const lift = mask && lit && cluster.radius * scale < 24 ? cluster.radius * scale + 7 * lines.length + 2 : 0;
-      drawLabel(context, lines, x, Math.max(y - lift, 14), taken);
-    }
-  }
-}
-
-function startMap() {
-  const map = new MapView(byId("map"), { labelled: true });
-  listeners.push((change, origin) => {
-    const cluster = clusterById.get(choice.cluster);
-    const members = (choice.cluster === NO_CLUSTER.id ? NO_CLUSTER : cluster)?.members;
-    map.highlight(members ? maskOf(members) : choice.matches);
-    if (origin === map) return;
-    if (cluster) map.reveal(cluster);
-    else map.reset();
-  });
 }

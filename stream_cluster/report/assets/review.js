@@ -1,0 +1,90 @@
+// The live page's cards for questions and for what was taught.
+
+// Pairs that the engine is unsure about. They cost it time, so they are fetched only on request.
+class Questions {
+  constructor() {
+    this.waiting = null;
+    this.asked = new Set();
+    this.answered = null; // The last pair, while it can be undone.
+    this.draw();
+  }
+
+  async next() {
+    const keyOf = (pair) => JSON.stringify(pair.map(({ id }) => id).sort());
+    try {
+      if (!this.waiting?.length) {
+        const items = itemsFrom(await service.get("page/questions"));
+        const pairs = items.flatMap((item, row) => (row % 2 ? [] : [[item, items[row + 1]]]));
+        this.waiting = pairs.filter((pair) => !this.asked.has(keyOf(pair)));
+      }
+      this.pair = this.waiting.shift();
+      if (this.pair) this.asked.add(keyOf(this.pair));
+    } catch (error) {
+      say(error.message);
+    }
+    keepingFocus(() => this.draw());
+  }
+
+  // One at a time: a second click must not answer a pair that the reader has not seen.
+  async send(op, pair, fields, done) {
+    if (this.isSending) return false;
+    this.isSending = true;
+    const sent = await correctOrSay({ op, a: idOf(pair[0]), b: idOf(pair[1]), ...fields }, done);
+    if (sent && op === "answer") {
+      [this.answered, this.waiting] = [pair, null]; // Each answer shapes the next question.
+      await this.next();
+    } else if (sent) {
+      [this.answered, this.pair] = [null, pair];
+      keepingFocus(() => this.draw());
+    }
+    this.isSending = false;
+  }
+
+  draw() {
+    const { pair, answered } = this;
+    const undo = answered && textButton("Undo the last answer", () => this.send("withdraw", answered, {}, "Taken back."));
+    if (!pair) {
+      const text = this.waiting ? "There are no more questions for now." : "Say whether two items belong together, and the clusters improve.";
+      const start = button(this.waiting ? "Look again" : "Ask me", () => this.next(), { key: "first" });
+      return fill(byId("question"), element("p", {}, text), element("div", { className: "actions" }, start, undo));
+    }
+    const answer = (same) => () => this.send("answer", pair, { same }, "Answer saved.");
+    fill(byId("question"),
+      element("p", { className: "name" }, "Do these two belong together?"),
+      ...pair.map((item) => element("blockquote", { dir: "auto" }, itemLabel(item), itemFacts(item))),
+      element("div", { className: "actions" },
+        button("Yes", answer(true), { key: "first" }), button("No", answer(false)), button("Skip", () => this.next()), undo));
+  }
+}
+
+const TAUGHT = { teach: "Category", merge: "Merge", split: "Split", answer: "Answer", rename: "Name" };
+
+// What people have told the engine and still holds.
+class TaughtList {
+  constructor() {
+    this.list = new LazyList(byId("taught-scroll"), byId("taught"));
+  }
+
+  show(corrections) {
+    keepingFocus(() => this.list.show(corrections, (correction) => this.row(correction)));
+    if (!corrections.length) byId("taught").append(element("li", { className: "empty" }, "Nothing yet."));
+  }
+
+  row({ op, name, clusters, items, withdraw }) {
+    const key = toJson(withdraw);
+    const links = [...new Set(clusters)].map(clusterOf).map((cluster) =>
+      cluster.ended && name ? name : clusterLink(cluster, { key: `${key} ${cluster.id}` }));
+    const subject = links.length ? links.flatMap((link, place) => [place ? " and " : "", link]) : [name];
+    const confirm = () => ask({
+      title: `Withdraw this ${TAUGHT[op].toLowerCase()}?`,
+      help: "Its items stay, and are grouped automatically again.",
+      fields: [element("p", { dir: "auto" }, ...subject.map((part) => part?.textContent ?? part))],
+      verb: "Withdraw",
+      submit: () => correct(withdraw, "Withdrawn."),
+    });
+    return element("li", {},
+      note(TAUGHT[op]),
+      element("span", { className: "text" }, ...subject, items > 0 && note(` · ${counted(items, op === "teach" ? "example" : "item")}`)),
+      service.canChange && textButton("Withdraw", confirm, { key }));
+  }
+}
