@@ -21,6 +21,7 @@ from stream_cluster.window import Window
 _FACTOR_AT_AN_EVENT = 1.5
 _FACTOR_OTHERWISE = 4
 _YOUNG_FOR = 10_000  # Arrivals; or a window's worth, if that is more.
+_MOST_OTHERS = 200  # That are captioned in one event, which must fit a message.
 
 
 class Narrator:
@@ -126,10 +127,11 @@ def _captioned(
     if event.kind == "merged" and names.get(event.cluster) is None:
         by_size = sorted(zip(event.other_sizes, other_names, strict=False), key=lambda p: -p[0])
         names[event.cluster] = next((name for _, name in by_size if name is not None), None)
+    others, rest = event.others[:_MOST_OTHERS], len(event.others[_MOST_OTHERS:])
     return replace(
         event,
         name=names.get(event.cluster),
         keywords=keywords.get(event.cluster, ()),
-        other_names=other_names,
-        other_keywords=tuple(keywords.get(other, ()) for other in event.others),
+        other_names=other_names[:_MOST_OTHERS] + (None,) * rest,
+        other_keywords=tuple(keywords.get(other, ()) for other in others) + ((),) * rest,
     )

@@ -46,7 +46,7 @@ class Wording:
             self._field = self._given or likeliest_field(self._metadata(rows))
             said = [terms for terms in self._terms(rows) if terms]
             self._background, self._texts = Counter(chain.from_iterable(said)), len(said)
-            self._due = window.items_seen + min(window.items_seen, _BACKGROUND_LASTS)
+            self._due = window.items_seen + min(3 * window.items_seen, _BACKGROUND_LASTS)
         return self._texts > 0
 
     def keywords(self, rows: Slots) -> dict[str, int]:

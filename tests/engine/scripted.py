@@ -42,7 +42,15 @@ def decide(engine, monkeypatch, script):
 
 
 def give_themes(engine, monkeypatch, clusters):
-    """Two pairs under one top theme. Returns the update, and the three themes."""
+    """Two pairs under one top theme, which stay. Returns the update, and the three themes."""
+    real = Decider.decide
+
+    def without_themes(*arguments, **keywords):
+        decisions = real(*arguments, **keywords)
+        events = tuple(event for event in decisions.events if event.kind != "themed")
+        return replace(decisions, themes={}, events=events)
+
+    monkeypatch.setattr(Decider, "decide", without_themes)
     left, right, top = (engine.internal.core.partition.next_id + n for n in range(3))
     themes = dict(zip(clusters, [(left, top)] * 2 + [(right, top)] * 2, strict=True))
     events = tuple(Event(kind="themed", cluster=c, others=above) for c, above in themes.items())

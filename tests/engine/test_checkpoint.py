@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from stream_cluster import CheckpointError, ContradictionError, Engine
+from stream_cluster import CheckpointError, ContradictionError, Engine, Quote
 from stream_cluster.state.checkpoint import read_checkpoint, write_checkpoint
 from tests.support import blob
 
@@ -63,3 +63,26 @@ def test_a_checkpoint_of_format_1_opens_whole():
     update = engine.ingest(far, ids=list("abcdefghij"), timestamps=[snapshot.timestamps[-1]] * 10)
     assert set(update.labels.tolist()) == {expected["next_cluster"]}
     assert not update.reassignments
+
+
+def test_a_checkpoint_and_changes_of_format_2_open_whole():
+    engine = Engine.load(FIXTURES / "checkpoint-v2")
+    snapshot = engine.snapshot()
+    assert engine.text_field == "text"
+    assert [one.themes for one in snapshot.clusters] == [(4, 6), (4, 6), (5, 6), (5, 6)]
+    assert [one.name for one in snapshot.theme_layers[0]] == ["Orders", None]
+    spike = snapshot.contents().events[-1][2]
+    assert (spike.kind, spike.seen, spike.expected) == ("spike", 9, 0.5)
+    assert spike.keywords == ("refund card",)
+    assert spike.exemplar == Quote("1-6", "the refund card n14")
+
+    updates = engine.internal.replay((FIXTURES / "changes-v2.msgpack").read_bytes())
+    events = [event for update in updates for event in update.events]
+    assert [event.kind for event in events] == ["renamed", "themed", "emerging"]
+    assert events[-1].exemplar == Quote("3-5", "the invoice wrong n26")
+    assert [(one.size, one.name, one.themes) for one in engine.snapshot().clusters] == [
+        (8, None, (4, 6)),
+        (7, None, (5, 6)),
+        (6, "Logins", (5, 6)),
+        (6, None, (5, 6)),
+    ]
