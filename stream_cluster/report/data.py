@@ -106,7 +106,8 @@ def encoded(data: dict[str, Any]) -> bytes:
 
 def texts_of(contents: Contents, rows: Array, text_field: str | None) -> list[str]:
     metadata = list(contents.metadata(rows))
-    return texts_at(metadata, text_field or contents.text_field or likeliest_field(metadata))
+    field = text_field or contents.text_field or likeliest_field(metadata)
+    return list(texts_at(metadata, field))
 
 
 def item_columns(
