@@ -1,31 +1,27 @@
 """The window at one moment."""
 
-import math
 import os
 from datetime import timedelta
-from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from stream_cluster.base.conversions import objects
 from stream_cluster.base.inputs import unpack_metadata
-from stream_cluster.base.results import Cluster, Exemplar, read_only
+from stream_cluster.base.results import Cluster, read_only
 from stream_cluster.base.types import NOISE, Array, Floats, Labels, Metric
 from stream_cluster.clusters.views import FrozenGraph
-from stream_cluster.compute.arrays import block_rows, spans
 from stream_cluster.compute.once import once
 from stream_cluster.engine.core import Core
+from stream_cluster.engine.descriptions import Descriptions, Items
 from stream_cluster.report.contents import Contents
 from stream_cluster.report.printing import cluster_lines, counted, snapshot_html, theme_lines
 from stream_cluster.report.tables import export_contents, items_table, trends_table
-from stream_cluster.report.window_keywords import LayerKeywords, WindowTexts
+from stream_cluster.report.window_keywords import WindowTexts
 from stream_cluster.state.export import check_format
 
 if TYPE_CHECKING:
     import pyarrow
-
-_EXEMPLARS = 5
 
 
 class Snapshot:
@@ -101,12 +97,12 @@ class Snapshot:
     @once
     def clusters(self) -> tuple[Cluster, ...]:
         """In order of id."""
-        return self._layer(self.labels, 0)
+        return self._descriptions.clusters
 
     @once
     def theme_layers(self) -> tuple[tuple[Cluster, ...], ...]:
         """The themes, each described as a `Cluster`: finest layer first, in order of id."""
-        return tuple(self._layer(ids, depth) for depth, ids in enumerate(self.themes.T, 1))
+        return tuple(map(self._descriptions.themes, range(self.themes.shape[1]), self.themes.T))
 
     def trends(self, every: timedelta | float | None = None) -> "pyarrow.Table":
         """`cluster`, `period`, `arrivals`. `every` is a timedelta or seconds; items if none has a
@@ -182,48 +178,8 @@ class Snapshot:
         """Each point's first row."""
         return np.unique(self._graph.item_points, return_index=True)[1]
 
-    def _layer(self, labels: Labels, depth: int) -> tuple[Cluster, ...]:
-        """The clusters at depth 0, and above them a layer of themes."""
-        order = np.argsort(labels, kind="stable")
-        ids, starts = np.unique(labels[order], return_index=True)
-        members = zip(ids.tolist(), np.split(order, starts[1:]), strict=False)
-        words = LayerKeywords(self._texts, labels)
-        return tuple(self._cluster(id, rows, depth, words) for id, rows in members if id >= 0)
-
     @once
-    def _texts(self) -> WindowTexts:
-        return WindowTexts(self._packed_metadata, self.labels, self._text_field)
-
-    def _cluster(self, cluster: int, rows: Array, depth: int, words: LayerKeywords) -> Cluster:
-        graph, dimension = self._graph, self.dimension or 0
-        points, first, copies = np.unique(
-            graph.item_points[rows], return_index=True, return_counts=True
-        )
-        blocks = list(spans(len(points), block_rows(dimension)))
-        total, vectors = np.zeros(dimension), np.empty((0, 0), np.float32)
-        for block in blocks:
-            vectors = graph.vectors(points[block])
-            total += np.einsum("i,ij->j", copies[block], vectors, dtype=np.float64)
-        centroid, gaps = (total / len(rows)).astype(np.float32), np.empty(len(points))
-        for block in blocks:
-            offsets = (vectors if len(blocks) == 1 else graph.vectors(points[block])) - centroid
-            gaps[block] = np.einsum("ij,ij->i", offsets, offsets)
-        central = rows[first[np.argsort(gaps, kind="stable")[:_EXEMPLARS]]]
-        metadata = map(unpack_metadata, self._packed_metadata[central])
-
-        times = np.empty(0) if self.timestamps is None else self.timestamps[rows]
-        times = times[~np.isnan(times)]
-        parts = np.unique(self.labels[rows]).tolist() if depth else [cluster]
-        since = min(self._first_seen.get(part, math.inf) for part in parts)
-        first_seen = float(times.min(initial=since))
-        return Cluster(
-            id=cluster,
-            size=len(rows),
-            centroid=read_only(centroid),
-            exemplars=tuple(map(Exemplar, self.ids[central].tolist(), metadata)),
-            first_seen=first_seen if math.isfinite(first_seen) else None,
-            last_seen=float(times.max()) if len(times) else None,
-            themes=self._themes.get(parts[0], ())[depth:],
-            name=self._names.get(cluster),
-            keywords=partial(words.of, cluster),
-        )
+    def _descriptions(self) -> Descriptions:
+        texts = WindowTexts(self._packed_metadata, self.labels, self._text_field)
+        items = Items(self.ids, self.labels, self.timestamps, self._packed_metadata)
+        return Descriptions(self._graph, items, texts, self._first_seen, self._themes, self._names)

@@ -43,7 +43,7 @@ def test_a_large_window_is_sampled(snapshot, monkeypatch):
         topic = cluster.exemplars[0].id // 150
         assert len(cluster.keywords) == 6
         assert set(cluster.keywords) <= set(WORDS[10 * topic : 10 * topic + 10])
-    assert len(snapshot._texts.rows) <= 200
+    assert len(snapshot._descriptions._texts.rows) <= 200
 
 
 def test_no_text_is_read_until_keywords_are_asked_for(snapshot, monkeypatch):

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from stream_cluster import Engine, InputError
+from stream_cluster import Engine, InputError, sharding
 from stream_cluster.engine import query
+from tests.sharding.in_process import InProcessActors
 from tests.support import blob
 
 
@@ -55,3 +56,13 @@ def test_an_empty_window_and_an_empty_query():
 def test_a_bad_k_is_refused(k):
     with pytest.raises(InputError, match="from 1 to 1,000"):
         Engine().query(blob(1, 2), k)
+
+
+@pytest.mark.parametrize("k", [5, 40])
+def test_shards_give_the_same(k, monkeypatch):
+    monkeypatch.setattr(sharding, "RayActors", InProcessActors)
+    X, asked = np.vstack([blob(1, 60), blob(2, 60)]), blob(1, 3, draw=7)
+    with Engine(shards=2).partial_fit(X) as sharded:
+        expected = Engine().partial_fit(X).query(asked, k)
+        assert sharded.query(asked, k).ids.tolist() == expected.ids.tolist()
+        assert len(sharded.questions(2)) == 2

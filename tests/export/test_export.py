@@ -15,6 +15,7 @@ import pytest
 from stream_cluster import Engine
 from stream_cluster.base.errors import CheckpointError, InputError
 from stream_cluster.report import tables as contents
+from stream_cluster.report.contents import from_export
 from stream_cluster.state import export as stored
 from stream_cluster.state import tables
 from tests.support import blob
@@ -208,6 +209,9 @@ def test_version_1_exports_still_open(format):
     assert (items[0]["id"], items[0]["metadata"]) == ("a0", '{"text":"red apple"}')
     assert items[0]["time"] == datetime(2024, 1, 1, tzinfo=UTC)
     assert items[0]["embedding"] == [1.0, 0.0, 0.0]
+    whole = from_export(FIXTURES / f"v1-{format}")
+    assert [(one.name, one.keywords, one.themes) for one in whole.clusters] == [(None, (), ())] * 2
+    assert (whole.themes.shape, whole.theme_layers) == ((12, 0), [])
 
 
 @pytest.mark.parametrize(
