@@ -1,4 +1,5 @@
-"""How long a report of 100,000 items in 1,000 clusters takes to write, open and use.
+"""How long a report of 100,000 items in 1,000 clusters takes to write, open and use,
+and the live page's data to build.
 
 python -m benchmarks.report [PAGE]
 """
@@ -12,6 +13,7 @@ import numpy as np
 
 from benchmarks.datasets import SyntheticEmbeddings
 from stream_cluster import Engine
+from stream_cluster.report.live import LivePage
 from tests.report.browser import start_browser
 
 ITEMS, TOPICS, BATCH = 100_000, 1_000, 1_000
@@ -19,16 +21,16 @@ ITEMS, TOPICS, BATCH = 100_000, 1_000, 1_000
 ACTIONS = {
     "search every item's text": """
         const box = document.getElementById("search");
-        box.value = "ka";
+        box.value = document.querySelector("tr.cluster .name").textContent.split(",")[0];
         box.dispatchEvent(new Event("input"));""",
     "clear the search": """
         const box = document.getElementById("search");
         box.value = "";
         box.dispatchEvent(new Event("input"));""",
     "choose a cluster": 'document.querySelector("tr.cluster").click();',
-    "reset the map": 'document.querySelector(".zoom").lastChild.click();',
+    "show all": 'document.getElementById("show-all").click();',
     "zoom the map": 'document.querySelector(".zoom").firstChild.click();',
-    "open a group": 'document.querySelector(".group").click();',
+    "open a theme": 'document.querySelector(".group").click();',
 }
 UNTIL_DRAWN = """
     const [done, started] = [arguments[0], %s];
@@ -49,7 +51,28 @@ def clustered():
         engine.ingest(X, metadata=[{"text": " ".join(row)} for row in words[picks]])
     if len(engine.snapshot().clusters) < TOPICS:
         engine.refresh("finch", n_clusters=TOPICS)
-    return engine.snapshot()
+    return engine
+
+
+def measure_live(engine):
+    """CPU time, as the live page counts it when it decides how long to rest."""
+    page = LivePage()
+
+    def source():
+        return engine.snapshot().contents(levels=False)
+
+    def timed(name, call):
+        started = time.thread_time()
+        body = call()
+        print(f"{name:<26}{time.thread_time() - started:8.2f} s{len(body) / 1e6:8.1f} MB")
+
+    timed("live: first build", lambda: page.data(0, source)[1])
+    engine.ingest(SyntheticEmbeddings(topics=TOPICS).take(BATCH)[0])
+    timed("live: each later build", lambda: page.data(1, source)[1])
+    cluster = engine.snapshot().clusters[0].id
+    timed("live: open a cluster", lambda: page.items(1, source, cluster=cluster))
+    timed("live: first search", lambda: page.items(1, source, words=["kabo"]))
+    timed("live: later searches", lambda: page.items(1, source, words=["boka"]))
 
 
 def measure(snapshot, page):
@@ -67,5 +90,7 @@ def measure(snapshot, page):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        measure(clustered(), Path(sys.argv[1] if sys.argv[1:] else f"{folder}/r.html").resolve())
+    with tempfile.TemporaryDirectory() as folder, clustered() as engine:
+        page = Path(sys.argv[1] if sys.argv[1:] else f"{folder}/r.html").resolve()
+        measure(engine.snapshot(), page)
+        measure_live(engine)

@@ -18,13 +18,14 @@ from stream_cluster.report.contents import Contents
 from stream_cluster.report.keywords import KEYWORDS, Vocabulary
 from stream_cluster.report.layout import Layout, Spots, area_centres, lay_out, nearest_clusters
 from stream_cluster.report.new_items import count_new_items
-from stream_cluster.report.text import likeliest_field, texts_at
+from stream_cluster.report.text import beginning, likeliest_field, texts_at
 from stream_cluster.report.timeline import timeline
 
 MAX_ITEMS = 100_000
 LONGEST_TEXT = 400
 
 _TEXT_BUDGET = 8_000_000  # Characters on a page, exemplars aside.
+_FIELD_SAMPLE = 2_000
 _GRID = 100_000
 _LEAST_FOR_PARTS = 12  # Fewer items are read at a glance.
 _LARGEST_PART = 0.7  # Of its cluster; more would say nothing new.
@@ -42,7 +43,7 @@ def page_data(
     exemplars = _exemplar_rows(contents, clusters)
     rows = _shown_rows(contents.ids, exemplars, most_items or MAX_ITEMS)
     texts = texts_of(contents, rows, text_field)
-    vocabulary = cache(lambda: Vocabulary(texts))
+    vocabulary = cache(lambda: Vocabulary(map(beginning, texts)))
 
     ids = [cluster.id for cluster in clusters]
     groups = _places_in(ids, contents.labels[rows])
@@ -106,7 +107,9 @@ def encoded(data: dict[str, Any]) -> bytes:
 
 def texts_of(contents: Contents, rows: Array, text_field: str | None) -> list[str]:
     metadata = list(contents.metadata(rows))
-    field = text_field or contents.text_field or likeliest_field(metadata)
+    present = [item for item in metadata if item]
+    sample = present[:: len(present) // _FIELD_SAMPLE + 1]
+    field = text_field or contents.text_field or likeliest_field(sample)
     return list(texts_at(metadata, field))
 
 

@@ -44,12 +44,14 @@ class Labels {
     this.boxes = [];
   }
 
-  draw(subject, lines, x, y) {
+  // At the first of `heights` where there is room.
+  draw(subject, lines, x, ...heights) {
     const { context } = this;
     const across = Math.max(...lines.map((line) => context.measureText(line).width)) / 2 + 4;
     const down = 6.5 * lines.length + 1;
     x = Math.max(across, Math.min(x, context.canvas.clientWidth - across));
-    if (this.at(x, y, across, down)) return;
+    const y = heights.find((height) => !this.at(x, height, across, down));
+    if (y === undefined) return;
     this.boxes.push({ subject, x, y, across, down });
     for (const method of ["strokeText", "fillText"]) {
       lines.forEach((line, row) => context[method](line, x, y + 13 * (row - (lines.length - 1) / 2)));

@@ -30,11 +30,11 @@ function chosenEvents() {
   return events.filter(({ clusters }) => clusters.some(({ id }) => isInView(clusterOf(id))));
 }
 
-function linkAsItWas(then, properties) {
-  if (data.themeById.has(then.id)) return choiceLink({ theme: then.id }, wordsFor(then) || `Theme ${then.id}`, properties);
+function linkAsItWas(then, keywords, properties) {
+  if (data.themeById.has(then.id)) return choiceLink({ theme: then.id }, wordsFor(then, keywords) || `Theme ${then.id}`, properties);
   const now = clusterOf(then.id);
   const today = now.ended || now === data.strays ? "" : wordsFor(now);
-  const text = wordsFor(then) || `Cluster ${then.id}${today && ` (now ${today})`}`;
+  const text = wordsFor(then, keywords) || `Cluster ${then.id}${today && ` (now ${today})`}`;
   const title = `Cluster ${then.id}${today && `, now “${today}”`}`;
   return choiceLink({ cluster: then.id }, text, { title, ...properties });
 }
@@ -46,7 +46,7 @@ function alertCounts({ count, expected }) {
 }
 
 function eventSentence(event, origin) {
-  const link = (then) => linkAsItWas(then, { origin, key: `${event.seen} ${event.kind} ${event.clusters[0].id} ${then.id}` });
+  const link = (then) => linkAsItWas(then, 2, { origin, key: `${event.seen} ${event.kind} ${event.clusters[0].id} ${then.id}` });
   const [first, ...rest] = event.clusters;
   const subject = link(first);
   const others = rest.slice(0, 4).flatMap((then, place) => [place ? " and " : "", link(then)]);
@@ -85,7 +85,7 @@ class AlertList {
     fill(byId("alerts"), ...alerts.slice(0, this.showsAll ? undefined : ALERTS_AT_FIRST).map((event) =>
       element("li", {},
         element("p", {}, badge(event.kind), note(whenOf(event))),
-        linkAsItWas(event.clusters[0], { className: "link name line", key: `${event.seen} ${event.clusters[0].id}` }),
+        linkAsItWas(event.clusters[0], 3, { className: "link name line", key: `${event.seen} ${event.clusters[0].id}` }),
         element("p", {}, alertCounts(event)),
         event.example && element("q", { className: "note line", dir: "auto" }, event.example))));
   }

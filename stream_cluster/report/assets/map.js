@@ -96,7 +96,8 @@ class MapView {
       const lines = words.length ? short(words) : [String(cluster.id)];
       // Above a small disc, or the label would hide the very dots that are highlighted.
       const lift = isLit && isBright && radius < 24 ? radius + 7 * lines.length + 2 : 0;
-      labels.draw({ cluster }, lines, x, Math.max(y - lift, 14));
+      const aside = radius > 16 ? [y + 0.6 * radius + 12, y - 0.6 * radius - 12] : [];
+      labels.draw({ cluster }, lines, x, Math.max(y - lift, 14), ...aside);
     }
   }
 }

@@ -4,13 +4,11 @@
 const BANDS = 14; // More are too thin to name.
 const LANE_HEIGHT = 18;
 
-function roundTicks(low, high, wanted) {
-  const rough = Math.max((high - low) / wanted, 1);
+function roundTicks(peak) {
+  const rough = Math.max(peak / 5, 1);
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
-  const ticks = [];
-  for (let tick = Math.ceil(low / step) * step; tick <= high; tick += step) ticks.push(tick);
-  return ticks;
+  return Array.from({ length: Math.floor(peak / step) + 1 }, (_, tick) => tick * step);
 }
 
 class TimelineChart {
@@ -101,7 +99,7 @@ class TimelineChart {
     if (this.timeline.seen.length < 2) return;
     const timed = this.timeline.times.at(-1) !== null;
     const bottom = height - (timed ? 44 : 30) - LANE_HEIGHT * (this.lanes.length + 1);
-    this.plot = { left: 80, width: width - 100, bottom, height: bottom - 14 };
+    this.plot = { left: 92, width: width - 108, bottom, height: bottom - 14 };
     this.drawAxes(context, timed);
     this.drawBands(context);
     this.drawLanes(context);
@@ -116,7 +114,7 @@ class TimelineChart {
       context.fillText(label, left - 12, y);
     };
     Object.assign(context, { font: canvasFont(11.5), textAlign: "right" });
-    for (const tick of roundTicks(0, this.peak, 5)) rule(compact(tick), this.y(tick));
+    for (const tick of roundTicks(this.peak)) rule(compact(tick), this.y(tick));
     this.lanes.forEach((kind, lane) => rule(KINDS[kind].label, this.laneY(lane)));
     const rowY = (row) => this.laneY(this.lanes.length) + 16 * row;
     ["Clusters", "Items so far"].forEach((label, row) => context.fillText(label, left - 12, rowY(row)));
@@ -124,10 +122,11 @@ class TimelineChart {
     const days = timed ? (times.at(-1) - times.find((time) => time !== null)) / 86400 : 0;
     const writeTime = timeWriter(
       days > 200 ? { ...DAY, year: "numeric" } : days > 10 ? DAY : days > 0.5 ? { ...DAY, ...CLOCK } : { ...CLOCK, second: "2-digit" });
-    for (const tick of roundTicks(seen[0], seen.at(-1), Math.max(width / 100, 2.5))) {
-      const at = this.sampleAt(this.x(tick));
-      const x = Math.max(left + 10, Math.min(this.x(tick), left + width - 22));
-      const rows = [number(counts[at]), number(tick), times[at] === null ? "" : writeTime(times[at])];
+    const ticks = Math.max(Math.floor(width / 105), 2);
+    const samples = new Set(Array.from({ length: ticks }, (_, tick) => this.sampleAt(left + (width * (tick + 0.5)) / ticks)));
+    for (const at of samples) {
+      const x = Math.max(left + 16, Math.min(this.x(seen[at]), left + width - 30));
+      const rows = [number(counts[at]), number(seen[at]), times[at] === null ? "" : writeTime(times[at])];
       rows.forEach((text, row) => context.fillText(text, x, rowY(row)));
     }
   }
@@ -150,7 +149,7 @@ class TimelineChart {
     const inner = [...xs.keys()].filter((at) => xs[at] > xs[0] + 70 && xs[at] < xs.at(-1) - 70);
     for (const band of inner.length ? this.bands : []) {
       const at = inner.reduce((best, next) => (band.sizes[next] > band.sizes[best] ? next : best));
-      if (thick(band, at) < 9) continue;
+      if (thick(band, at) < 12) continue;
       labels.draw(band, [clip(titleOf(band.cluster, 2), 26)], xs[at], this.y(band.top[at]) + thick(band, at) / 2);
     }
   }
