@@ -1,7 +1,8 @@
 """The live page's side in the service: its shell, and its data at a bounded cost.
 
 However many pages are open, the data is built once for all, and only after a rest of `_REST`
-times what the last build took. So it takes a fixed small share of a core from ingest.
+times what the last build took. So it takes a fixed small share of a core from ingest. An
+alert may cut every second rest short, which at worst doubles that share.
 """
 
 import re
@@ -66,10 +67,22 @@ class LivePage:
         self._spots: Spots = {}
         self._build: _Build | None = None
         self._rests_until = 0.0
+        self._last_alert: Hashable = None
+        self._was_hurried = False
 
-    def data(self, version: Hashable, source: Source, *, fresh: bool = False) -> tuple[str, bytes]:
-        """An ETag and JSON. They may be of an earlier version, unless `fresh`."""
-        build = self._current(version, source, fresh)
+    def data(
+        self, version: Hashable, source: Source, *, fresh: bool = False, last_alert: Hashable = None
+    ) -> tuple[str, bytes]:
+        """An ETag and JSON. They may be of an earlier version, unless `fresh`.
+
+        `last_alert` is anything that changes with each alert.
+        """
+        with self._lock:
+            hurried = last_alert != self._last_alert and not self._was_hurried
+            before = self._build
+            build = self._current(version, source, fresh or hurried)
+            if build is not before:
+                self._last_alert, self._was_hurried = last_alert, hurried and before is not None
         return build.etag, build.body
 
     def items(
@@ -80,7 +93,8 @@ class LivePage:
         words: Sequence[str] = (),
     ) -> bytes:
         """A cluster's items, or all that may match `words`; the page's search then decides."""
-        build = self._current(version, source, fresh=False)
+        with self._lock:
+            build = self._current(version, source, fresh=False)
         started = time.thread_time()
         if cluster is not None:
             rows = np.flatnonzero(build.window.labels == cluster)
@@ -104,16 +118,15 @@ class LivePage:
         return encoded(item_columns(contents, rows, texts_of(contents, rows, self._text_field)))
 
     def _current(self, version: Hashable, source: Source, fresh: bool) -> _Build:
-        with self._lock:
-            last = self._build
-            resting = time.monotonic() < self._rests_until and not fresh
-            if last and (last.version == version or resting):
-                return last
-            started = time.thread_time()
-            self._build = self._built(version, source())
-            if last:  # The first build also loads libraries, which says nothing of the next.
-                self._rests_until = time.monotonic() + _REST * (time.thread_time() - started)
-            return self._build
+        last = self._build
+        resting = time.monotonic() < self._rests_until and not fresh
+        if last and (last.version == version or resting):
+            return last
+        started = time.thread_time()
+        self._build = self._built(version, source())
+        if last:  # The first build also loads libraries, which says nothing of the next.
+            self._rests_until = time.monotonic() + _REST * (time.thread_time() - started)
+        return self._build
 
     def _built(self, version: Hashable, contents: Contents) -> _Build:
         data = page_data(contents, self._text_field, most_items=MOST_ITEMS, spots=self._spots)

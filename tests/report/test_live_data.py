@@ -43,6 +43,17 @@ def test_building_takes_a_small_share_of_the_time_however_often_it_is_asked(cloc
     assert page.data("corrected", source, fresh=True) == corrected
 
 
+def test_an_alert_cuts_the_rest_short_but_a_storm_of_them_does_not(clock):
+    page = LivePage()
+
+    def source():
+        clock.worked += 1
+        return samples.week()
+
+    etags = [page.data(step, source, last_alert=alert)[0] for step, alert in enumerate("aaabcd")]
+    assert [etags.index(etag) for etag in etags] == [0, 1, 1, 3, 3, 3]
+
+
 def test_a_sampled_page_can_ask_for_the_rest(monkeypatch):
     monkeypatch.setattr(live, "MOST_ITEMS", 40)
     page = LivePage()

@@ -8,8 +8,9 @@ const MOST_WORDS = 20;
 
 // Keeps the text's length, so that a match here marks the same place there.
 function folded(text) {
-  return text.replace(/[A-Z]+/g, (capitals) => capitals.toLowerCase()).replace(/[^\0-\x5f\x61-\x7f]/gu, (letter) => {
-    if ("’‘ʼ´`".includes(letter)) return "'";
+  if (!/[^\0-\x7f]/.test(text)) return text.toLowerCase();
+  return text.replace(/[A-Z]|[^\0-\x7f]/gu, (letter) => {
+    if ("’‘ʼ´".includes(letter)) return "'";
     const plain = letter.toLowerCase().normalize("NFKD").replace(/[\u0300-\u036f]/g, "").normalize();
     return plain.length === letter.length ? plain : letter;
   });
