@@ -5,6 +5,8 @@ from stream_cluster.neighbors.links import Links
 from stream_cluster.sharding.actors import RayActors
 from stream_cluster.sharding.space import ShardedSpace
 
+__all__ = ["RayActors", "sharded_space"]
+
 
 def sharded_space(
     shards: int,

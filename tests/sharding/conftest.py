@@ -9,8 +9,8 @@ def crews(monkeypatch):
     """Engines get their shards in this process; the list holds each engine's in turn."""
     started = []
 
-    def start(*arguments):
-        started.append(InProcessActors(*arguments))
+    def start(*arguments, **named):
+        started.append(InProcessActors(*arguments, **named))
         return started[-1]
 
     monkeypatch.setattr(sharding, "RayActors", start)

@@ -5,9 +5,10 @@ from stream_cluster.sharding.shard import Shard
 
 
 class InProcessActors:
-    def __init__(self, count, address, *settings):
+    def __init__(self, count, address, *settings, kind=Shard):
         self.count = count
-        self.shards = [Shard(*settings) for _ in range(count)]
+        self.new = lambda: kind(*settings)
+        self.shards = [self.new() for _ in range(count)]
         self.killed = set()
 
     def send(self, shard, message):
@@ -17,6 +18,10 @@ class InProcessActors:
         if None in handles:
             raise ShardLostError("A shard was lost.")
         return list(handles)
+
+    def replace(self, shard):
+        self.shards[shard] = self.new()
+        self.killed.discard(shard)
 
     def stop(self):
         self.shards = []

@@ -37,3 +37,29 @@ def all_labels(spaces):
 def told(update):
     arrays = (update.ids, update.labels, update.novelty, update.removed, update.expired)
     return [array.tolist() for array in arrays], update.reassignments, update.events
+
+
+class Follower:
+    """A reader who has only the updates."""
+
+    def __init__(self):
+        self.labels, self.seen = {}, {}
+
+    def follow(self, batch, updates):
+        for name, update in updates.items():
+            assert update.ids.tolist() == rows_of(batch, name)["ids"]
+            own = self.labels.setdefault(name, {})
+            own.update(zip(update.ids.tolist(), update.labels.tolist(), strict=True))
+            for move in update.reassignments:
+                assert own[move.id] == move.old
+                own[move.id] = move.new
+            for item in update.expired.tolist():
+                del own[item]
+            self.seen[name] = self.seen.get(name, 0) + len(update.ids)
+
+    def forget(self, name):
+        del self.labels[name], self.seen[name]
+
+    def assert_matches(self, spaces):
+        assert all_labels(spaces) == self.labels
+        assert {name: engine.n_items_seen_ for name, engine in spaces.items()} == self.seen

@@ -1,10 +1,9 @@
 import pytest
 
-from stream_cluster import CheckpointError, Engine, InputError
+from stream_cluster import CheckpointError, Engine, InputError, Spaces
 from stream_cluster.connectors.corrections import Correction
 from stream_cluster.connectors.loop import Batch, apply
 from stream_cluster.engine.spaces.engines import load_engines, new_engines
-from stream_cluster.engine.spaces.spaces import Spaces
 from tests.spaces.streams import all_labels, labels_of, rows_of, tenant_batches
 from tests.support import blob
 

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stream_cluster import Engine, InputError, StreamClusterError
-from stream_cluster.engine.spaces.spaces import Spaces
+from stream_cluster import Engine, InputError, Spaces, StreamClusterError
 from tests.spaces.streams import all_labels, labels_of, rows_of, tenant_batches, told
 from tests.support import blob
 

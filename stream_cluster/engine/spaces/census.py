@@ -1,5 +1,6 @@
 """What is known of each space without asking its engine, which may be on another machine."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from stream_cluster.window import IdKind
 
 # Evicting to just under the limit would make every batch touch every large space.
 _EVICTED_SHARE = 0.01
+_BYTES_BESIDE_VECTOR = 300
 
 
 class Facts(NamedTuple):
@@ -20,6 +22,11 @@ class Facts(NamedTuple):
     dimension: int | None = None
     id_kind: IdKind | None = None
     clock: float | None = None
+
+    @property
+    def size(self) -> int:
+        """About how many bytes the space takes when it is packed."""
+        return self.items * (4 * (self.dimension or 0) + _BYTES_BESIDE_VECTOR)
 
     @classmethod
     def of(cls, core: Core) -> "Facts":
@@ -44,6 +51,18 @@ class Census:
     def forget(self, name: str) -> None:
         self.note(name, NO_FACTS)
         del self.facts[name]
+
+    def lots(self, size: int) -> Iterator[list[str]]:
+        """The names in order, cut into lots of about `size` bytes."""
+        lot, filled = [], 0
+        for name, facts in self.facts.items():
+            lot.append(name)
+            filled += facts.size
+            if filled >= size:
+                yield lot
+                lot, filled = [], 0
+        if lot:
+            yield lot
 
     def excess(self, limit: int) -> dict[str, int]:
         """How many items each space gives up: the largest are cut down to one common size."""

@@ -4,7 +4,7 @@ Without spaces there is one space, `None`, and what is recorded and saved is its
 """
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Protocol
@@ -85,11 +85,16 @@ def new_engines(spaced: bool, **settings: Any) -> Engines:
     return ManyEngines(**settings) if spaced else OneEngine(Engine(**_without_limits(settings)))
 
 
-def load_engines(checkpoint: Path, **settings: Any) -> tuple[Engines, dict[str, Any]]:
-    """Whichever kind one checkpoint holds, and the `extra` that it was captured with."""
+def load_engines(
+    checkpoint: Path, *, only: Container[SpaceName] | None = None, **settings: Any
+) -> tuple[Engines, dict[str, Any]]:
+    """Whichever kind one checkpoint holds, and the `extra` that it was captured with.
+
+    `only` leaves all other spaces on the disk.
+    """
     meta, arrays = read_checkpoint(checkpoint)
     if holds_spaces(meta):
-        return ManyEngines.restored(meta, arrays, settings), meta["extra"]
+        return ManyEngines.restored(meta, arrays, settings, only), meta["extra"]
     core, extra = restore(meta, arrays, _without_limits(settings))
     engine = Engine(**asdict(core.settings))
     engine.internal.start(core)

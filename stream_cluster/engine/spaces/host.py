@@ -41,7 +41,8 @@ class Host(Protocol):
 
     def discard(self, name: str) -> None: ...
 
-    def reconfigure(self, settings: dict[str, Any]) -> None: ...
+    def configure(self, settings: dict[str, Any]) -> None:
+        """Change the settings of spaces yet to start."""
 
     def record(self) -> None: ...
 
@@ -78,7 +79,7 @@ class _Member(Internal):
     def replay(self, data: bytes) -> list[Update]:
         with self.lock():
             updates = super().replay(data)
-            self._host.changed(self._name, self.core)
+            self._host.changed(self._name, self.core, data)
             return updates
 
 
@@ -106,7 +107,7 @@ class LocalHost:
                 for name, argument in arguments.items()
             }
 
-    def changed(self, name: str, core: Core) -> None:
+    def changed(self, name: str, core: Core, replayed: bytes = b"") -> None:
         self.census.note(name, Facts.of(core))
         if self._undrained is not None:
             self._undrained[name] = None
@@ -121,10 +122,8 @@ class LocalHost:
         internal.start(Core(internal.core.settings))  # A caller may still hold the engine.
         internal.close()
 
-    def reconfigure(self, settings: dict[str, Any]) -> None:
+    def configure(self, settings: dict[str, Any]) -> None:
         self._settings |= settings
-        for engine in self._engines.values():
-            engine.set_params(**settings)
 
     def record(self) -> None:
         self._undrained = self._undrained or {}

@@ -1,6 +1,6 @@
 """A stream with spaces: their limits, and what is recorded and saved of them together."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from itertools import groupby
@@ -24,6 +24,7 @@ from stream_cluster.engine.spaces.packing import SpacesCapture, stored_engines
 
 LIMITS = {"max_spaces": MAX_SPACES, "max_items": MAX_ITEMS}
 _JOURNAL_FORMAT = 1
+_BYTES_AT_ONCE = 32 << 20  # An actor sends back each space whose settings change.
 
 
 class ManyEngines:
@@ -35,16 +36,21 @@ class ManyEngines:
         self.lock = FairLock()
         self._given = LIMITS | Engine().get_params() | given
         self.settings = _checked(self._given)
-        self._host: Host = LocalHost(replace(self.settings, **EMBEDDED), self.lock)
+        self._host = _new_host(self.settings, self.lock)
         self._journal: list[tuple[str, bytes | None]] | None = None  # None for changes: a drop.
         self._next_ids: dict[int, int] = {}  # Of dropped spaces, by a hash of the name.
         self._closed = False
 
     @classmethod
     def restored(
-        cls, meta: dict[str, Any], arrays: Mapping[str, Array], overrides: dict[str, Any]
+        cls,
+        meta: dict[str, Any],
+        arrays: Mapping[str, Array],
+        overrides: dict[str, Any],
+        only: Container[SpaceName] | None = None,
     ) -> Self:
         stored = stored_engines(meta, arrays)
+        stored = {name: data for name, data in stored.items() if only is None or name in only}
         if "metric" in overrides:
             raise InputError("A checkpoint's metric cannot be changed; start new spaces.")
         engines = cls(**meta["settings"] | EMBEDDED | overrides)
@@ -113,9 +119,10 @@ class ManyEngines:
         with self._changing(), signals_deferred():
             if space is None or space not in self:
                 raise InputError(f"There is no space {space!r}: it never came, or was dropped.")
+            update = self._drop(space)
             if self._journal is not None:
-                self._journal += [*self._host.drain(), (space, None)]
-            return self._drop(space)
+                self._journal.append((space, None))
+            return update
 
     def get_params(self) -> dict[str, Any]:
         return dict(self._given)
@@ -127,7 +134,10 @@ class ManyEngines:
                 if getattr(settings, name) != getattr(self.settings, name):
                     raise InputError(f"{name} cannot change once spaces are made or loaded.")
             self._given, self.settings = self._given | given, settings
-            self._host.reconfigure(self._engine_settings(given))
+            changed = self._engine_settings(given)
+            self._host.configure(changed)
+            for lot in list(self._host.census.lots(_BYTES_AT_ONCE)) if changed else ():
+                self._each(_set_params, dict.fromkeys(lot, changed))
 
     def record(self) -> None:
         with self.lock():
@@ -191,12 +201,23 @@ class ManyEngines:
         # Should the name come back, readers must not take its new clusters for the old ones.
         if next_id := self.facts(name).next_id:
             self._next_ids[_hashed(name)] = next_id
+        if self._journal is not None:
+            self._journal += self._host.drain()
         update = self._each(_remove_oldest, {name: self.facts(name).items})[name]
+        self._host.drain()  # The journal has the drop, and needs no list of what it removed.
         self._host.discard(name)
         return update
 
     def _engine_settings(self, names: Mapping[str, Any]) -> dict[str, Any]:
         return {k: v for k, v in asdict(self.settings).items() if k in names and k not in EMBEDDED}
+
+
+def _new_host(settings: Settings, lock: FairLock) -> Host:
+    if settings.shards is None:
+        return LocalHost(settings, lock)
+    from stream_cluster.engine.spaces.remote import RemoteHost
+
+    return RemoteHost(settings, lock)
 
 
 def _checked(given: dict[str, Any]) -> Settings:
@@ -223,6 +244,10 @@ def _records(data: bytes) -> list[Any]:
             f"{_JOURNAL_FORMAT}. Upgrade stream-cluster to replay them."
         )
     return list(stored["spaces"])
+
+
+def _set_params(engine: Engine, settings: dict[str, Any]) -> None:
+    engine.set_params(**settings)
 
 
 def _poll(engine: Engine, _: None) -> Update | None:

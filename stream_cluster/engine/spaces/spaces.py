@@ -3,14 +3,13 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Self, cast
 
 import numpy as np
 
 from stream_cluster.base import inputs
 from stream_cluster.base.conversions import objects
-from stream_cluster.base.errors import InputError
+from stream_cluster.base.errors import InputError, ShardLostError
 from stream_cluster.base.results import Update, read_only
 from stream_cluster.base.space_names import MAX_ITEMS, MAX_SPACES, SpaceName, space_name
 from stream_cluster.base.types import Array
@@ -47,17 +46,14 @@ class Spaces(Mapping[str, Engine]):
     def load(cls, path: str | os.PathLike[str], **settings: Any) -> Self:
         """Open a checkpoint, or a service's state folder. `settings` replace the saved ones."""
 
-        def load(checkpoint: Path) -> Self:
-            meta, arrays = read_checkpoint(checkpoint)
-            if not holds_spaces(meta):
-                raise InputError(f"{path} holds one engine, not spaces. Use Engine.load.")
-            spaces = cls()
-            spaces.internal = ManyEngines.restored(meta, arrays, settings)
-            if "columns" in meta["extra"]:
-                spaces._columns = objects(meta["extra"]["columns"])
-            return spaces
-
-        return load_newest(path, load)
+        meta, arrays = load_newest(path, read_checkpoint)
+        if not holds_spaces(meta):
+            raise InputError(f"{path} holds one engine, not spaces. Use Engine.load.")
+        spaces = cls()
+        spaces.internal = ManyEngines.restored(meta, arrays, settings)
+        if "columns" in meta["extra"]:
+            spaces._columns = objects(meta["extra"]["columns"])
+        return spaces
 
     def ingest(
         self, X: Any, *, spaces: Any, ids: Any = None, timestamps: Any = None, metadata: Any = None
@@ -99,7 +95,10 @@ class Spaces(Mapping[str, Engine]):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one checkpoint of every space, atomically. Other threads go on meanwhile."""
         extra = {} if self._columns is None else {"columns": self._columns.tolist()}
-        self.internal.capture(extra).write(path)
+        try:
+            self.internal.capture(extra).write(path)
+        except ShardLostError:  # A new capture rebuilds the actor.
+            self.internal.capture(extra).write(path)
 
     def get_params(self) -> dict[str, Any]:
         return self.internal.get_params()
