@@ -19,7 +19,7 @@ test-lowest: | $(BIN)/python
 	$(INSTALL) uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
 	$(BIN)/uv pip install --quiet --python .venv/lowest --resolution lowest-direct \
-		--editable ".[dev,examples]"
+		--editable ".[dev,text]"
 	$(BIN)/uv pip install --quiet --python .venv/lowest --no-deps bertopic hdbscan tqdm
 	.venv/lowest/bin/pytest $(TESTS)
 
@@ -39,9 +39,9 @@ $(BIN)/python:
 	$(INSTALL) --editable .
 	touch $@
 
-# The BERTopic example needs none of the PyTorch that BERTopic would bring.
+# The BERTopic example needs neither the UMAP nor the plotting that BERTopic would bring.
 .venv/.dev: pyproject.toml | $(BIN)/python
-	$(INSTALL) --editable ".[dev,examples]"
+	$(INSTALL) --editable ".[dev,text]"
 	$(INSTALL) --no-deps bertopic hdbscan tqdm
 	touch $@ .venv/.product
 

@@ -1,6 +1,6 @@
 """Online topic modelling: BERTopic names the topics, and the engine finds them with no k.
 
-pip install ".[examples]" bertopic
+pip install ".[text]" bertopic
 python examples/bertopic_online.py
 """
 
@@ -10,10 +10,11 @@ from bertopic import BERTopic
 from bertopic._bertopic import TopicMapper
 from bertopic.dimensionality import BaseDimensionalityReduction
 from bertopic.vectorizers import OnlineCountVectorizer
-from minilm import embed
+from sentence_transformers import SentenceTransformer
 
 from stream_cluster import Engine
 
+embed = SentenceTransformer("all-MiniLM-L6-v2").encode  # The first use downloads 90 MB.
 topic_model = BERTopic(
     umap_model=BaseDimensionalityReduction(),  # None: a reducer that learns would move the space.
     hdbscan_model=Engine(),

@@ -1,6 +1,6 @@
 """Embed raw sentences, cluster them as they come, and write a report.
 
-    pip install ".[examples]"
+    pip install ".[text]"
     python examples/sentences.py [FILE]
 
 FILE has one sentence per line. The default, tickets.txt, holds support tickets on ten topics.
@@ -10,10 +10,11 @@ They are model-written: no customer wrote them.
 import sys
 from pathlib import Path
 
-from minilm import embed
+from sentence_transformers import SentenceTransformer
 
 from stream_cluster import Engine
 
+embed = SentenceTransformer("all-MiniLM-L6-v2").encode  # The first use downloads 90 MB.
 path = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).with_name("tickets.txt")
 sentences = [line for line in path.read_text(encoding="utf-8").splitlines() if line.strip()]
 

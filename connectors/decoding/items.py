@@ -35,6 +35,8 @@ class Layout:
     model_field: str | None = None
     space_field: str | None = None
     space_header: str | None = None  # For messages in which `space_field` finds nothing.
+    embed_field: str | None = None  # The path of a text, to take the place of the vector.
+    embed_model: str | None = None  # A name or a folder. `model` is what the items are tagged with.
 
     @property
     def spaced(self) -> bool:
@@ -46,6 +48,7 @@ class Item:
     """One thing that a message or a row asks for.
 
     upsert       Store `vector` (finite float32) under `id`, which is None if none was given.
+                 Until an `Embedder` has filled it in, the item may have `text` instead.
     keep_vector  Replace the time and metadata of `id`; its vector did not change.
     delete       Remove `id`.
     nothing      A change feed's heartbeat or the like.
@@ -55,11 +58,13 @@ class Item:
     action: Action
     id: ItemId | None = None
     vector: Floats | None = None
+    text: str | None = None
     time: float | None = None
     metadata: dict[str, Any] | None = None
     model: str | None = None
     reason: str | None = None
     space: str | None = None  # With spaces, None only in a fault or in "nothing".
+    unembedded: str | None = None  # In a fault: a field with text, where a vector was sought.
     id_from_key: bool = False  # A key's text cannot say whether 7 or "7" is meant.
     by_key: bool = False  # The id is from the key, on trust that this stream's keys are ids.
     key_differs: bool | None = None  # Whether its key is another column than its id, if known.

@@ -36,7 +36,8 @@ class MessageDecoder:
         schema_registry: str | None = None,
     ) -> None:
         paths = (layout.vector_field, layout.id_field, layout.time_field, layout.model_field)
-        if format == "float32" and (any(paths) or layout.keep or layout.space_field):
+        others = (layout.space_field, layout.embed_field, *layout.keep)
+        if format == "float32" and any((*paths, *others)):
             raise InputError(
                 "--format float32 messages hold only a vector, with the id in the key. "
                 "Leave out --keep and the --*-field flags."

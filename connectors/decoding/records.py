@@ -20,6 +20,7 @@ from stream_cluster.connectors.decoding.ids import ID_NAMES, IdFinder, Key, is_f
 from stream_cluster.connectors.decoding.items import BadValueError, Item, Layout, fault, field_list
 from stream_cluster.connectors.decoding.paths import MISSING, FieldPath, first_named
 from stream_cluster.connectors.decoding.spaces import Headers, SpaceFinder
+from stream_cluster.connectors.decoding.texts import UnembeddedError, decode_text, longest_text
 from stream_cluster.connectors.decoding.times import check_time_format, decode_time
 from stream_cluster.connectors.decoding.vectors import SPARSE, decode_vector
 
@@ -48,7 +49,7 @@ class RecordDecoder:
         check_time_format(layout.time_format)
         self._layout = layout
         self._max_items = max_items
-        self._vector = _path(layout.vector_field)
+        self._vector = _path(layout.embed_field or layout.vector_field)  # Or its text.
         self._id = _path(layout.id_field)
         self._ids = IdFinder(self._id)
         self._time = _path(layout.time_field)
@@ -120,7 +121,7 @@ class RecordDecoder:
         elif self._vector.repeats:
             elements = self._vector.elements(scopes)
             if elements is None:
-                return [fault(self._why_no_vector(row))]
+                raise self._no_vector(row)
             self._check_lists_match(scopes, len(elements))
             return self._from_elements(elements, scopes, key)
         item = self._item(scopes, key, operation=operation)
@@ -135,7 +136,8 @@ class RecordDecoder:
 
     def _check_lists_match(self, scopes: list[Any], count: int) -> None:
         """Lists side by side are paired by position, which one missing entry would shift."""
-        for path in (self._id, self._time, self._spaces and self._spaces.path, *self._keep):
+        space = None if self._spaces is None else self._spaces.path
+        for path in (self._id, self._time, space, *self._keep):
             if path is not None and path.repeats:
                 entries = path.elements(scopes)
                 if entries is not None and len(entries) != count:
@@ -190,21 +192,28 @@ class RecordDecoder:
             if vector is MISSING:
                 vector = self._find_vector(scopes, position)
             # Debezium has no placeholder for an array of floats, and sends null.
-            if not (envelopes.is_placeholder(vector) or (vector is None and operation == "u")):
+            is_null = vector is None and operation == "u" and layout.embed_field is None
+            if is_null or envelopes.is_placeholder(vector):
+                if item.id is None:
+                    raise BadValueError("its vector did not change, but it has no id to say whose")
+                item.action = "keep_vector"
+            elif layout.embed_field is not None:
+                item.text = decode_text(vector, layout.embed_field)
+            else:
                 item.vector = decode_vector(vector, layout.vector_dtype, layout.dimension)
                 if self._bits is not None:
                     self._bits.check(item.vector)
-            elif item.id is None:
-                raise BadValueError("its vector did not change, but it has no id to say whose")
-            else:
-                item.action = "keep_vector"
             item.model = self._find_model(scopes, position)
             if self._time is not None:
                 is_connect = operation is not None or isinstance(key and key.value, dict)
                 time = self._time.require(scopes, position)
                 item.time = decode_time(time, layout.time_format, from_database=is_connect)
-            if self._keep or layout.text_names:
+            if self._keep or layout.text_names or layout.embed_field:
                 self._keep_fields(item, scopes, position)
+        except UnembeddedError as error:
+            return Item(
+                "fault", item.id, reason=str(error), space=item.space, unembedded=error.field
+            )
         except BadValueError as error:
             return fault(str(error), item.id, item.space)
         return item
@@ -217,7 +226,7 @@ class RecordDecoder:
             name = first_named(row, VECTOR_NAMES)
             holder, value = row, MISSING if name is None else row[name]
         if value is MISSING:
-            raise BadValueError(self._why_no_vector(row))
+            raise self._no_vector(row)
         if value is None and (reason := envelopes.error_message(row)):
             raise BadValueError(reason)
         is_values = isinstance(holder, dict) and holder.get("values", MISSING) is value
@@ -225,9 +234,17 @@ class RecordDecoder:
             raise BadValueError(SPARSE)
         return value
 
-    def _why_no_vector(self, row: dict[Any, Any]) -> str:
+    def _no_vector(self, row: dict[Any, Any]) -> BadValueError:
+        if (wanted := self._layout.embed_field) is not None:
+            return BadValueError(f"it has no field {wanted!r} to embed ({field_list(row)})")
         if reason := envelopes.error_message(row):
-            return reason
+            return BadValueError(reason)
+        text = longest_text(row, self._layout.keep)
+        if self._vector is None and text is not None and not any(_vector_paths(row)):
+            return UnembeddedError(text)
+        return BadValueError(self._why_no_vector(row))
+
+    def _why_no_vector(self, row: dict[Any, Any]) -> str:
         wanted = "embedding" if self._vector is None else self._vector.text
         paths = list(islice(_vector_paths(row), _MOST_VECTOR_FIELDS + 1))
         if len(paths) > _MOST_VECTOR_FIELDS:
@@ -241,6 +258,8 @@ class RecordDecoder:
         return f"it has no field {wanted!r} ({field_list(row)}). Name it with --vector-field"
 
     def _find_model(self, scopes: list[Any], position: int) -> str | None:
+        if self._layout.embed_field is not None:
+            return self._layout.model
         value = MISSING if self._model is None else self._model.find(scopes, position)
         if value is MISSING or value is None or value == "" or envelopes.is_placeholder(value):
             return None
@@ -262,8 +281,12 @@ class RecordDecoder:
                 item.partial = True
             else:
                 item.metadata[path.text] = None if value is MISSING else plain_value(value)
-        name = first_named(scopes[0], self._layout.text_names) if scopes else None
-        if name is not None and isinstance(text := scopes[0][name], str):
+        if (name := self._layout.embed_field) is not None:
+            text, item.partial = item.text, item.partial or item.text is None
+        else:
+            name = first_named(scopes[0], self._layout.text_names) if scopes else None
+            text = None if name is None else scopes[0][name]
+        if name is not None and isinstance(text, str):
             if envelopes.is_placeholder(text):
                 item.partial = True
             else:  # Nobody asked for it, so its length must not make the item a fault.

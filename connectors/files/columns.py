@@ -13,11 +13,13 @@ from fnmatch import fnmatchcase
 from itertools import chain, pairwise
 from typing import Literal, NamedTuple
 
+from stream_cluster.base.errors import InputError
 from stream_cluster.base.limits import MAX_DIMENSION
 from stream_cluster.connectors.decoding import Layout
 from stream_cluster.connectors.decoding.ids import ID_NAMES
 from stream_cluster.connectors.decoding.paths import FieldPath, first_named, fold
 from stream_cluster.connectors.decoding.records import NO_MODEL, VECTOR_NAMES
+from stream_cluster.connectors.decoding.texts import is_prose, names_content
 from stream_cluster.connectors.files.source import Source
 
 _NUMBERED = re.compile(r"(\D*?|.*[_.\[])_?(\d{1,6})\]?")
@@ -34,12 +36,7 @@ _AXIS = re.compile(
     r"(.*_)?([defvxyzw]|c|dims?|dimension|emb(ed(ding)?)?|vec(tor)?|feat(ure)?|comp(onent)?|"
     r"coord|axis|pca?|svd|umap|t_?sne|lat(itude)?|lo?ng?|longitude)[_.\[]*\d*\]?|(umap|tsne)_.*"
 )
-_CONTENT_NAME = re.compile(
-    r"(.*_)?(text|title|subject|headline|body|content|description|message|comment|summary|review|"
-    r"sentence|question|query|prompt|utterance|note|issue|ticket|document)s?"
-)
-# Three words, a script without spaces, JSON, or more characters than any id or hash has.
-_CONTENT = re.compile(r"([^\W\d]\S* +){2}[^\W\d]|[^\0-\u0dff]{6}|^[\[{]|\S{65}")
+_OPAQUE = re.compile(r"^[\[{]|\S{65}")  # JSON, or more characters than any id or hash has.
 # Fewer numbers than this beside a text are more likely facts about it than its embedding.
 _FEWEST_DIMENSIONS = 16
 
@@ -51,6 +48,7 @@ class Column:
     name: str
     kind: Literal["vector", "number", "content", "other"]
     numbers: Sequence[float] = ()  # Of the first rows.
+    characters: int = 0  # Of their text.
 
     @property
     def is_whole(self) -> bool:
@@ -64,8 +62,11 @@ class Column:
 def describe_text(name: str, cells: list[str], is_vector: Callable[[str], bool]) -> Column:
     if sum(map(is_vector, cells)) * 2 >= len(cells) > 0:
         return Column(name, "vector")
-    is_prose = sum(bool(_CONTENT.search(cell[:200])) for cell in cells) * 2 >= len(cells) > 0
-    return Column(name, "content" if is_prose or _CONTENT_NAME.fullmatch(fold(name)) else "other")
+    long = sum(is_prose(cell) or bool(_OPAQUE.search(cell[:200])) for cell in cells)
+    kind: Literal["content", "other"] = "other"
+    if long * 2 >= len(cells) > 0 or names_content(name):
+        kind = "content"
+    return Column(name, kind, characters=sum(map(len, cells)))
 
 
 class TablePlan(NamedTuple):
@@ -78,6 +79,7 @@ def plan_table(source: Source, columns: list[Column]) -> TablePlan:
     layout = source.layout
     positions = {column.name: at for at, column in reversed(list(enumerate(columns)))}
     flags = [("--id-field", layout.id_field), ("--time-field", layout.time_field)]
+    flags += [("--space-field", layout.space_field), ("--text-field", layout.embed_field)]
     flags += [("--keep", path) for path in layout.keep]
     flags += [("--model-field", layout.model_field)] if layout.model_field != NO_MODEL else []
     fields = []
@@ -96,7 +98,9 @@ def plan_table(source: Source, columns: list[Column]) -> TablePlan:
     if (name := first_named(texts, layout.text_names)) is not None:
         fields.append(texts[name])
 
-    if layout.vector_field is None:
+    if layout.embed_field is not None:
+        chosen = []
+    elif layout.vector_field is None:
         chosen = _infer(source, columns, [at for at in range(len(columns)) if at not in fields])
     else:
         chosen = _select(source, layout.vector_field, columns, positions, fields)
@@ -105,7 +109,7 @@ def plan_table(source: Source, columns: list[Column]) -> TablePlan:
     if len(chosen) == 1 and columns[chosen[0]].kind != "number":
         layout = replace(layout, vector_field=layout.vector_field or columns[chosen[0]].name)
         fields, chosen = [*fields, *chosen], []
-    else:
+    elif chosen:
         source.has_named_dimensions = True
         source.notes.append(f"The vector is made of {_listed([columns[at] for at in chosen])}.")
 
@@ -176,10 +180,8 @@ def _infer(source: Source, columns: list[Column], free: list[int]) -> list[int]:
                 _refuse_doubtful(source, columns, family, _doubtful_ends(columns, family))
             return family
     if len(numeric) < 2:
-        raise source.error(
-            f"no column holds vectors: it has {_listed(columns)}. Name the column with "
-            "--vector-field. Text must be embedded before it can be clustered"
-        )
+        advice = f"If one of its {_listed(columns)} holds them, name it with --vector-field"
+        raise _no_vectors(source, columns, advice)
     _refuse_facts(source, columns, numeric)
     _refuse_doubtful(source, columns, numeric, [at for at in numeric if columns[at].is_whole])
     return numeric
@@ -195,12 +197,21 @@ def _refuse_facts(source: Source, columns: list[Column], numeric: list[int]) -> 
     content = [column for column in columns if column.kind == "content"]
     own = (fold(source.layout.id_field), fold(source.layout.time_field))
     if content := [c for c in content if fold(c.name) not in own and not _is_id_or_label(c.name)]:
-        raise source.error(
-            f"no column holds vectors. Text must be embedded before it can be clustered; if "
-            f"{_listed(content)} holds the vector, name it with --vector-field. To cluster by the "
-            f"numbers in {_listed([columns[at] for at in numeric])} alone, pass "
+        advice = (
+            f"If {_listed(content)} holds the vector, name it with --vector-field. To cluster by "
+            f"the numbers in {_listed([columns[at] for at in numeric])} alone, pass "
             f"{_flag(columns, numeric)}"
         )
+        raise _no_vectors(source, content, advice)
+
+
+def _no_vectors(source: Source, columns: list[Column], advice: str) -> InputError:
+    kept = [fold(path) for path in source.layout.keep]
+    texts = [column for column in columns if column.characters and column.kind != "vector"]
+    if not texts:
+        return source.error(f"no column holds vectors. {advice}")
+    best = max(texts, key=lambda c: (c.kind == "content", fold(c.name) in kept, c.characters))
+    return source.unembedded(best.name, advice)
 
 
 def _is_id_or_label(name: str) -> bool:

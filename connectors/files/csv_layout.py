@@ -1,20 +1,27 @@
 """What the first rows of a CSV file show: separator, header, column kinds and decimal mark."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from stream_cluster.base.errors import InputError
 from stream_cluster.connectors.decoding.ids import ID_NAMES
-from stream_cluster.connectors.decoding.paths import fold
+from stream_cluster.connectors.decoding.paths import FieldPath, fold
 from stream_cluster.connectors.decoding.records import VECTOR_NAMES
+from stream_cluster.connectors.decoding.texts import is_prose
 from stream_cluster.connectors.decoding.vectors import looks_like_vector
 from stream_cluster.connectors.files.columns import Column, describe_text
 from stream_cluster.connectors.files.source import Source
 
 _DELIMITERS = "\t;|, "  # Commas and spaces come last, as they also occur inside numbers.
+_NO_DELIMITER = "\x1f"  # It is in no text: a single column is not to be split at its commas.
+_TEXT_DELIMITERS = f"{_NO_DELIMITER}\t;|,"
+_SHORTEST_STRETCH = 40  # Characters. Fewer in a row may be a date or an amount beside a text.
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _PACKED_VECTOR = re.compile(
     r'"\{""(?:[^"]|"")*+"|'
@@ -51,6 +58,8 @@ def find_delimiter(source: Source, head: str) -> str:
     unpacked = _PACKED_VECTOR.sub("0" * 100, head).replace('"', "")
     stretches = _STRETCH_OF_NUMBERS.findall(unpacked)
     numbers = max(stretches, key=lambda text: len(text.strip(_DELIMITERS + "-")), default="")
+    if len(numbers) < _SHORTEST_STRETCH and (delimiter := _delimiter_of_prose(head)):
+        return delimiter
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_DELIMITERS)
     try:
@@ -59,9 +68,47 @@ def find_delimiter(source: Source, head: str) -> str:
         return "\t" if numbers.startswith("0" * 100) else ","
 
 
-def find_header(source: Source, sample: list[Line]) -> int | None:
+def _delimiter_of_prose(head: str) -> str:
+    """The one that gives a table with a column of sentences, or "" if none does."""
+    for delimiter in (*_TEXT_DELIMITERS[1:], _NO_DELIMITER):
+        rows: list[list[str]] = []
+        with suppress(csv.Error):
+            reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter)
+            rows.extend(islice(filter(None, reader), _ROWS_TO_CLASSIFY))
+        width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
+        table = [row for row in rows if len(row) == width]
+        if (width > 1 or delimiter == _NO_DELIMITER) and len(table) >= 0.75 * len(rows):
+            columns = zip(*table, strict=True)
+            if any(2 * sum(map(is_prose, column)) >= len(table) for column in columns):
+                return delimiter
+    return ""
+
+
+def find_text_header(source: Source, head: list[str]) -> tuple[int | None, str | None]:
+    """The header's line and the separator, where a text is embedded and no numbers show them."""
+    field, options = source.layout.embed_field, source.options
+    if field is None or options.header_line == 0:
+        return options.header_line, None
+    names = (fold(field), fold(FieldPath(field).root))
+    delimiters = _TEXT_DELIMITERS if options.delimiter is None else find_delimiter(source, "")
+    lines = list(enumerate(head[:_ROWS_TO_CLASSIFY], 1))
+    lines = [(n, line) for n, line in lines if line.strip() and options.header_line in (None, n)]
+    for number, line in lines:
+        for delimiter in delimiters:
+            if _has_known_name(_cells(line, delimiter), names):
+                return number, delimiter
+    return options.header_line, None
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+
+
+def find_header(source: Source, sample: list[Line], wanted: int | None) -> int | None:
     """The position in `sample` of the row that names the columns, or None if none does."""
-    wanted = source.options.header_line
     if wanted == 0:
         return None
     if wanted is not None:
@@ -73,6 +120,9 @@ def find_header(source: Source, sample: list[Line]) -> int | None:
     head = sample[:_ROWS_TO_CLASSIFY]
     if len(head) > 1 and head[0].cells in (["0"], ["", "0"]) and _is_vector(head[1].cells[-1]):
         return 0  # A pandas series without a name.
+    is_bare = all(len(line.cells) == 1 and not _is_vector(line.cells[0]) for line in head)
+    if is_bare and is_prose(head[0].text):
+        return None  # One text per line.
     values = [_count_values(line.cells) for line in head]
     typical = sorted(values)[len(values) * 3 // 4]
     first_data = next((at for at, count in enumerate(values) if count > typical / 2), len(head))

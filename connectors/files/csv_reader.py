@@ -38,10 +38,11 @@ def read_csv(source: Source) -> Iterator[Row]:
     if is_word2vec(head):
         yield from read_word2vec(source, chain(head, text))
         return
-    delimiter = csv_layout.find_delimiter(source, "".join(head))
+    header_line, delimiter = csv_layout.find_text_header(source, head)
+    delimiter = delimiter or csv_layout.find_delimiter(source, "".join(head))
     lines = _parse(source, chain(head, text), delimiter)
     sample = _take(lines, lambda line: len(line.text), _SAMPLE_CHARACTERS, fewest=20)
-    header_at = csv_layout.find_header(source, sample) if sample else None
+    header_at = csv_layout.find_header(source, sample, header_line) if sample else None
     if header_at is None:
         header = None
         while sample and sample[0].text.startswith("#"):  # np.savetxt's comments

@@ -146,7 +146,8 @@ def read_npz(source: Source) -> Iterator[Row]:
             vector_name = matrices[0]
 
         model_name = None if layout.model_field == NO_MODEL else layout.model_field
-        names = filter(None, [layout.id_field, layout.time_field, model_name, *layout.keep])
+        named = [layout.id_field, layout.time_field, layout.space_field, model_name]
+        names = filter(None, [*named, *layout.keep])
         columns = {name: array(name) for name in names}
         if layout.id_field is None and (found := first_named(members, (*ID_NAMES, "ids"))):
             columns["id"] = array(found)

@@ -2,9 +2,10 @@
 
 import csv
 import io
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import orjson
 
@@ -14,8 +15,10 @@ from stream_cluster.connectors.decoding import Item
 from stream_cluster.connectors.files.source import Row
 from stream_cluster.state.spreadsheet import spreadsheet_safe
 
-Chunks: TypeAlias = Iterable[list[tuple[ItemId, int]]]
+Chunks: TypeAlias = Iterable[list[tuple[Any, ...]]]
 
+_COLUMNS = ("space", "id", "cluster")
+_SPLITS = re.compile(r"[,;\t\r]")  # A spreadsheet may split at these, and start a formula there.
 _FORMATS = ("csv", "tsv", "jsonl", "json", "parquet")
 _NOT_WRITTEN = ("npy", "npz", "xlsx", "xls", "html", "pkl", "gz", "bz2", "xz", "zip")
 _REASONS_SHOWN = 3
@@ -30,51 +33,50 @@ def labels_format(path: Path) -> str:
     return {"ndjson": "jsonl", "pq": "parquet"}.get(suffix, suffix if suffix in _FORMATS else "csv")
 
 
-def write_labels(stream: IO[bytes], format: str, chunks: Chunks) -> None:
+def write_labels(stream: IO[bytes], format: str, chunks: Chunks, *, spaced: bool) -> None:
+    names = _COLUMNS if spaced else _COLUMNS[1:]
+    if not spaced:
+        chunks = ([row[1:] for row in chunk] for chunk in chunks)
     if format == "parquet":
-        _write_parquet(stream, chunks)
+        _write_parquet(stream, names, chunks)
     elif format in ("json", "jsonl"):
-        _write_json(stream, chunks, as_list=format == "json")
+        _write_json(stream, names, chunks, as_list=format == "json")
     else:
-        _write_csv(stream, chunks, "\t" if format == "tsv" else ",")
+        _write_csv(stream, names, chunks, "\t" if format == "tsv" else ",")
 
 
-def _write_csv(stream: IO[bytes], chunks: Chunks, delimiter: str) -> None:
-    stream.write(f"id{delimiter}cluster\n".encode())
+def _write_csv(stream: IO[bytes], names: Sequence[str], chunks: Chunks, delimiter: str) -> None:
+    stream.write(f"{delimiter.join(names)}\n".encode())
     for chunk in chunks:
         text = io.StringIO()
         plain = csv.writer(text, delimiter=delimiter, lineterminator="\n")
         quoted = csv.writer(
             text, delimiter=delimiter, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC
         )
-        for id, cluster in chunk:
-            if isinstance(id, int):
-                plain.writerow((id, cluster))
-            else:
-                # A spreadsheet may split at these too, and start a formula after them.
-                writer = quoted if any(mark in id for mark in ",;\t\r") else plain
-                writer.writerow((spreadsheet_safe(id), cluster))
+        for row in chunk:
+            is_risky = any(isinstance(cell, str) and _SPLITS.search(cell) for cell in row)
+            cells = [spreadsheet_safe(cell) if isinstance(cell, str) else cell for cell in row]
+            (quoted if is_risky else plain).writerow(cells)
         stream.write(text.getvalue().encode())
 
 
-def _write_json(stream: IO[bytes], chunks: Chunks, *, as_list: bool) -> None:
+def _write_json(stream: IO[bytes], names: Sequence[str], chunks: Chunks, *, as_list: bool) -> None:
     lead, between, end = (b"[\n", b",\n", b"\n]\n") if as_list else (b"", b"\n", b"\n")
     for chunk in chunks:
-        records = (orjson.dumps({"id": id, "cluster": cluster}) for id, cluster in chunk)
+        records = (orjson.dumps(dict(zip(names, row, strict=True))) for row in chunk)
         stream.write(lead + between.join(records))
         lead = between
     stream.write(end)
 
 
-def _write_parquet(stream: IO[bytes], chunks: Chunks) -> None:
+def _write_parquet(stream: IO[bytes], names: Sequence[str], chunks: Chunks) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     writer = None
     try:
         for chunk in chunks:
-            ids, clusters = zip(*chunk, strict=True)
-            table = pa.table({"id": pa.array(ids), "cluster": pa.array(clusters, pa.int64())})
+            table = pa.table([pa.array(column) for column in zip(*chunk, strict=True)], list(names))
             writer = writer or pq.ParquetWriter(stream, table.schema)
             writer.write_table(table)
     finally:
@@ -101,6 +103,7 @@ class Rejects:
         text = None if row is self._last_row else row.text
         self._last_row = row
         entry = {"place": row.place, "id": item.id, "reason": reason, "text": text}
+        entry |= {} if item.space is None else {"space": item.space}
         entry = {name: _encodable(value) for name, value in entry.items()}
         self._stream.write(orjson.dumps(entry, option=orjson.OPT_APPEND_NEWLINE))
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from stream_cluster.base.errors import InputError
 from stream_cluster.connectors.decoding import Item, Layout
+from stream_cluster.connectors.decoding.embedding import embedder_for
 from stream_cluster.connectors.decoding.items import excerpt, fault
 from stream_cluster.connectors.decoding.records import NO_MODEL
 from stream_cluster.connectors.files.binary_readers import read_msgpack, read_raw
@@ -59,6 +60,7 @@ _OTHER_SUFFIXES = {
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile)
 _VOTING_ITEMS = 200
 _ROWS_TO_JUDGE = 10
+_ROWS_EMBEDDED_AT_ONCE = 256
 
 
 @contextmanager
@@ -70,7 +72,9 @@ def open_rows(path: str | Path, layout: Layout, options: FileOptions) -> Iterato
         source.options = replace(options, format=format)
         model_field = layout.model_field != NO_MODEL and layout.model_field
         named = (layout.vector_field, layout.id_field, layout.time_field, model_field)
-        if format in ("npy", "float32") and (any(named) or layout.keep):
+        if layout.embed_field is not None and format in ("npy", "npz", "float32", "word2vec"):
+            raise source.error("it holds vectors already. Leave out --embed")
+        if format in ("npy", "float32") and (any(named) or layout.keep or layout.space_field):
             raise source.error(
                 "it holds only vectors, so --keep and the --*-field flags have nothing to name. "
                 "Save ids and text beside them with np.savez(path, X=X, id=ids, text=texts)"
@@ -101,10 +105,13 @@ class Rows:
     def __init__(self, source: Source, rows: Iterator[Row]) -> None:
         self._source = source
         self._rows = rows
-        self._rows_read = 0
+        self.count = 0  # Of the rows read so far.
         self.name = source.name
         self.notes = source.notes
         self.skipped = 0
+        self.space: str | None = None  # Set it to pass over the items of all other spaces.
+        self.on_progress: Callable[[], None] = lambda: None
+        self._bytes_embedded = 0
         rest = self._explained()
         self._all = chain(list(islice(rest, 1)), rest)  # A file that is no use is refused at once.
 
@@ -112,10 +119,30 @@ class Rows:
     def fraction(self) -> float | None:
         """How much has been read, if that is known."""
         count = self._source.row_count
-        return self._rows_read / count if count else self._source.fraction_read
+        if count:
+            return self.count / count
+        read = self._source.fraction_read
+        if read and self._bytes_embedded:  # A small file is read whole long before it is embedded.
+            return min(read, self._bytes_embedded / self._source.size)
+        return read
 
     def __iter__(self) -> Iterator[Row]:
-        return self._all
+        rows = self._all if self.space is None else filter(self._narrow, self._all)
+        return rows if self._source.layout.embed_field is None else self._embedded(rows)
+
+    def _narrow(self, row: Row) -> bool:
+        row.items[:] = [item for item in row.items if item.space in (self.space, None)]
+        return bool(row.items)
+
+    def _embedded(self, rows: Iterator[Row]) -> Iterator[Row]:
+        embedder = embedder_for(self._source.layout)
+        while embedder is not None and (chunk := list(islice(rows, _ROWS_EMBEDDED_AT_ONCE))):
+            embedder.fill(item for row in chunk for item in row.items)
+            self._bytes_embedded += sum(
+                len((row.text or "").encode(errors="replace")) for row in chunk
+            )
+            yield from chunk
+            self.on_progress()
 
     def _explained(self) -> Iterator[Row]:
         try:
@@ -138,16 +165,19 @@ class Rows:
             faults += row.items[0].action == "fault"  # Oversize rows must not pile up here.
             if max(len(head), len(voters)) >= _VOTING_ITEMS or faults > len(voters) + 10:
                 break
+        fields = [item.unembedded for row in head for item in row.items]
+        if not voters and (field := _majority(filter(None, fields))):
+            raise self._source.unembedded(field, "If a field holds them, pass --vector-field")
         agreement = _Agreement(voters)
         if self._source.layout.dimension is None and not self._source.has_named_dimensions:
             _refuse_whole_ends(self._source, voters)
         unseen = set(self._source.layout.keep)
         position = 0
         for row in chain(head, self._rows):
-            self._rows_read += 1
+            self.count += 1
             for at, item in enumerate(row.items):
                 if item.action not in ("fault", "nothing") and (reason := agreement.fault(item)):
-                    row.items[at] = fault(reason, item.id)
+                    row.items[at] = fault(reason, item.id, item.space)
                 elif item.action == "upsert" and item.id is None:
                     item.id = position
                 if unseen and item.metadata:
@@ -162,6 +192,13 @@ class Rows:
         return InputError(
             f"{self.name}, {row.place}: {reason}. To set bad rows aside, pass --skip-bad."
         )
+
+    def check(self) -> None:
+        """Raise for the first bad row, without embedding any."""
+        for row in self._all:
+            for item in row.items:
+                if item.action == "fault":
+                    raise self.bad_row(row, item.reason)
 
     def good_items(self, skip_bad: bool = False) -> Iterator[Item]:
         """Upserts and deletions. A bad one raises, or with `skip_bad` counts in `skipped`."""

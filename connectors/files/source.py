@@ -6,6 +6,7 @@ import gzip
 import io
 import lzma
 import re
+import shlex
 import shutil
 import sys
 import tempfile
@@ -60,7 +61,7 @@ class Source:
         self.has_named_dimensions = False  # Each was a column, and has been judged as one.
         self._cleanup = cleanup
         self._file: IO[bytes] | None = None
-        self._size = 0
+        self.size = 0
         if self.path is not None and not self.path.exists():
             raise InputError(f"{self.name} does not exist.")
 
@@ -74,12 +75,20 @@ class Source:
 
     @property
     def fraction_read(self) -> float | None:
-        if self._file is None or self._file.closed or not self._size:
+        if self._file is None or self._file.closed or not self.size:
             return None
-        return self._file.tell() / self._size
+        return self._file.tell() / self.size
 
     def error(self, cause: str, line: int | None = None) -> InputError:
         return InputError(f"{self.name}{f', line {line}' if line else ''}: {cause}.")
+
+    def unembedded(self, field: str, otherwise: str) -> InputError:
+        words = [str(self.path or "-"), "--text-field", field]
+        command = "".join(c if c.isprintable() else "?" for c in shlex.join(words))
+        return InputError(
+            f"{self.name}: it has text, but no vectors were found. {otherwise}. To embed the text "
+            f"and cluster it, run:\n  stream-cluster cluster {command} --embed --report report.html"
+        )
 
     def check_values(self, text: str, count_values: Callable[[str], int], line: int) -> None:
         """Parsed, a number takes up to 30 times the room of its text."""
@@ -94,14 +103,14 @@ class Source:
         if self.path is None:
             return sys.stdin.buffer
         file = self._file = self._cleanup.enter_context(self.path.open("rb"))
-        self._size = self.path.stat().st_size if self.path.is_file() else 0
+        self.size = self.path.stat().st_size if self.path.is_file() else 0
         decompress = _DECOMPRESSORS.get(self.path.suffix.lower())
         return file if decompress is None else self._cleanup.enter_context(decompress(file))
 
     def open_seekable(self) -> IO[bytes]:
         """For formats whose index is at the end. A pipe is copied to a temporary file."""
         stream = self.open()
-        if stream is self._file and self._size:
+        if stream is self._file and self.size:
             return stream
         copy = self.temporary_file()
         shutil.copyfileobj(stream, copy)

@@ -38,23 +38,17 @@ def cluster(
         ),
     ] = None,
     report: Annotated[Path | None, _result("--report", help="Write an HTML report.")] = None,
-    text_field: Annotated[
-        str | None,
-        typer.Option(
-            help="The field with each item's text, to show in the summary and the report.",
-            metavar="PATH",
-            rich_help_panel="Results",
-        ),
-    ] = None,
     save: Annotated[
         Path | None, _result("--save", help="Write a checkpoint, for export, review or Python.")
     ] = None,
     *,
     job: FileJob,
 ) -> None:
-    """Cluster the embeddings in a file, and write each row's cluster (-1 for none).
+    """Cluster the embeddings or texts in a file, and write each row's cluster (-1 for none).
 
     Example: stream-cluster cluster tickets.jsonl --keep text -o clusters.csv
+
+    From text: stream-cluster cluster tickets.csv --text-field body --embed --report report.html
     """
     started = time.perf_counter()
     if output is None and report is None and save is None:
@@ -65,7 +59,7 @@ def cluster(
     if save is not None:
         _check_save(save, [output, report])
 
-    from stream_cluster.cli.file_job import clustered, say
+    from stream_cluster.cli.file_job import clustered, report_title, say
     from stream_cluster.connectors.files.output import labels_format, write_labels
 
     output_format = labels_format(output) if output else ""
@@ -79,21 +73,21 @@ def cluster(
             labels_file = results.enter_context(whole_file(output)) if output else None
             rejects_file = results.enter_context(whole_file(rejected)) if rejected else None
             run = cleanup.enter_context(
-                clustered(
-                    source, job, text_field, for_report=bool(report), rejects_file=rejects_file
-                )
+                clustered(source, job, for_report=bool(report), rejects_file=rejects_file)
             )
             if labels_file is not None:
-                write_labels(labels_file, output_format, run.labels.in_order())
+                write_labels(
+                    labels_file, output_format, run.labels.in_order(), spaced=run.engines.spaced
+                )
         if rejected is not None and not run.rejects.count:
             rejected.unlink()
             rejected = None
         summary = run.summary(time.perf_counter() - started)
         if save is not None:
-            run.engine.save(save)
+            run.save(save)
         if report is not None:
-            title = None if str(source) == "-" else f"Clusters in {source.resolve().name}"
-            run.engine.snapshot().report(report, text_field=text_field, title=title)
+            title, text_field = report_title(source, job.space), job.records.text_field
+            run.snapshot(job.space).report(report, text_field=text_field, title=title)
 
     written = [str(path) for path in (has_file and output, rejected, report, save) if path]
     if written:

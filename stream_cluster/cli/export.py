@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from stream_cluster.cli.options import OneSpace, TextField
+
 
 def export(
     source: Annotated[
@@ -25,12 +27,14 @@ def export(
     vectors: Annotated[
         bool, typer.Option("--vectors", help="Add each item's vector, as the column embedding.")
     ] = False,
+    space: OneSpace = None,
+    text_field: TextField = None,
 ) -> None:
     """Write a checkpoint's items and clusters as Parquet, JSON Lines or CSV."""
     from stream_cluster.cli.saved import open_saved
     from stream_cluster.report.printing import counted
 
-    snapshot = open_saved(source).snapshot
+    snapshot = open_saved(source, space, text_field).snapshot
     snapshot.export(output, format=format, vectors=vectors)
     items, clusters = counted(len(snapshot.ids), "item"), counted(len(snapshot.clusters), "cluster")
     typer.echo(f"Exported {items} and {clusters} to {output}")

@@ -20,22 +20,34 @@ if TYPE_CHECKING:
 def clustered(
     source: Path,
     job: FileJob,
-    text_field: str | None,
     *,
     for_report: bool,
     rejects_file: IO[bytes] | None = None,
 ) -> Iterator["FileRun"]:
     if job.clustering.max_age is not None and job.records.time_field is None:
         raise InputError("--max-age needs --time-field, the path of each row's time.")
-    usual = USUAL_FIELDS if for_report and text_field is None else ()
-    layout = job.records.layout(text_field or "", text_names=usual)
+    if job.space is not None and job.records.space_field is None:
+        raise InputError("--space needs --space-field, the path of each row's space.")
+    if for_report and job.space is None and job.records.space_field is not None:
+        raise InputError(
+            "A report shows one space. Name it with --space, or --save them all and then run "
+            "`stream-cluster report FOLDER --space NAME` for each."
+        )
+    usual = USUAL_FIELDS if for_report and job.records.text_field is None else ()
+    layout = job.records.layout(text_names=usual)
     with open_rows(source, layout, job.reading.file_options()) as rows:
         # Only now, as the engine takes seconds to import, and the file may be refused.
         from stream_cluster.cli.file_run import FileRun
 
-        with closing(FileRun(job, text_field, rejects_file)) as run:
+        with closing(FileRun(job, rejects_file)) as run:
             run.read(rows)
             yield run
+
+
+def report_title(source: Path, space: str | None) -> str | None:
+    if space is not None:
+        return f"Clusters of {space}"
+    return None if str(source) == "-" else f"Clusters in {source.resolve().name}"
 
 
 def say(lines: list[str], *, to_stderr: bool) -> None:

@@ -1,87 +1,114 @@
 """One pass of an engine over a data file, with a progress bar and a summary."""
 
-from collections.abc import Iterator
-from typing import IO, Any
+from pathlib import Path
+from typing import IO
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from stream_cluster import Engine
 from stream_cluster.base.errors import InputError
-from stream_cluster.base.types import NOISE, ItemId
+from stream_cluster.base.results import Update
+from stream_cluster.base.space_names import SpaceName
+from stream_cluster.base.types import NOISE
 from stream_cluster.cli.options import FileJob
 from stream_cluster.connectors.files import Rows
 from stream_cluster.connectors.files.batches import FileBatches
 from stream_cluster.connectors.files.labels import RowLabels
 from stream_cluster.connectors.files.output import Rejects
-from stream_cluster.connectors.loop import Batch, process
+from stream_cluster.connectors.loop import apply
+from stream_cluster.engine.snapshot import Snapshot
+from stream_cluster.engine.spaces.engines import new_engines
 from stream_cluster.report.printing import counted
 from stream_cluster.report.text import item_texts
 
 _CLUSTERS_SHOWN = 5
 _EXAMPLE_WIDTH = 70
+_NAME_WIDTH = 24
 
 
 class FileRun:
-    def __init__(
-        self, job: FileJob, text_field: str | None, rejects_file: IO[bytes] | None = None
-    ) -> None:
-        self._job, self._text_field = job, text_field
-        self.engine = Engine(**job.clustering.engine_settings())
+    def __init__(self, job: FileJob, rejects_file: IO[bytes] | None = None) -> None:
+        self._job, self._text_field = job, job.records.text_field
+        settings = job.clustering.engine_settings() | job.limits.values()
+        spaced = job.records.space_field is not None
+        self.engines = new_engines(spaced, **settings, text_field=self._text_field)
         self.labels = RowLabels()
         self.rejects = Rejects(rejects_file)
         self._notes: list[str] = []
         self._dimension: int | None = None
+        self._model: str | None = None
 
     def close(self) -> None:
-        self.engine.close()
+        self.engines.close()
         self.labels.close()
 
     def read(self, rows: Rows) -> None:
         job, clustering = self._job, self._job.clustering
         set_aside = self.rejects.add if job.reading.skip_bad else None
-        batches = FileBatches(rows, job.batch_size, clustering.metric, self._held, set_aside)
-        with _progress_bar() as bar:
-            process(self.engine, self._watched(batches, rows, bar), self.labels)
-        self._notes, self._dimension = rows.notes, batches.dimension
+        batches = FileBatches(rows, job.batch_size, self.engines, set_aside)
+        with _progress_bar("Embedding" if job.records.embeds else "Clustering") as bar:
+            task = bar.add_task("", total=None, rows=0)
+
+            def show_progress() -> None:
+                done = rows.fraction
+                bar.update(task, total=None if done is None else 1, completed=done, rows=rows.count)
+
+            rows.space, rows.on_progress = job.space, show_progress
+            for parts in batches:
+                for space, outcome in apply(self.engines, parts).items():
+                    self.labels.write(space, parts.get(space), outcome)
+                show_progress()
+        self._notes, self._dimension, self._model = rows.notes, batches.dimension, batches.model
         if self.rejects.count and not self.labels.rows:
             raise InputError(
                 f"{rows.name}: every row is bad. The first is {self.rejects.first[0]}."
             )
         if not self.labels.rows:
-            raise InputError(f"{rows.name} has no rows with embeddings.")
+            within = "with embeddings" if job.space is None else f"in the space {job.space!r}"
+            raise InputError(f"{rows.name} has no rows {within}.")
         # These draw their clusters only now and then, and the last rows should count too.
         if clustering.method != "auto" or clustering.n_clusters is not None:
-            self.labels.apply(self.engine.refresh(n_clusters=clustering.n_clusters))
+            # Too few rows for --n-clusters are an error, but one small space is not.
+            asked = None if self.engines.spaced else clustering.n_clusters
+            counts = dict.fromkeys(self.engines.names(), asked)
+            for space, update in self.engines.each(_refresh, counts).items():
+                self.labels.apply(space, update)
 
-    def _held(self, id: ItemId) -> tuple[Any, Any, Any] | None:
-        return self.engine.internal.stored([id]).get(id) if self.labels.rows else None
+    def snapshot(self, space: SpaceName) -> Snapshot:
+        engine = self.engines.get(space)
+        assert engine is not None
+        return engine.snapshot()
 
-    def _watched(self, batches: FileBatches, rows: Rows, bar: Progress) -> Iterator[Batch]:
-        task = bar.add_task("", total=None, rows=0)
-        for batch in batches:
-            yield batch
-            done = rows.fraction
-            bar.update(
-                task, total=None if done is None else 1, completed=done, rows=self.labels.rows
-            )
+    def save(self, path: Path) -> None:
+        self.engines.capture({} if self._model is None else {"model": self._model}).write(path)
 
     def summary(self, seconds: float) -> list[str]:
-        sizes = self.labels.sizes()
-        total, loose = self.labels.rows, sizes.pop(NOISE, 0)
+        sizes = {place: size for place, size in self.labels.sizes().items() if place[1] != NOISE}
+        total, spaced = self.labels.rows, self.engines.spaced
+        loose = total - sum(sizes.values())
+        within = f" in {counted(len(self.engines), 'space')}" if spaced else ""
         lines = [
             f"Read {counted(total, 'row')} of {counted(self._dimension or 0, 'dimension')} "
             f"in {seconds:.1f} s.",
-            f"Found {counted(len(sizes), 'cluster')}; {counted(loose, 'row')} "
+            f"Found {counted(len(sizes), 'cluster')}{within}; {counted(loose, 'row')} "
             f"({loose / total:.1%}) in none.",
         ]
         if sizes:
-            examples = self._examples()
-            lines += ["", f"{'cluster':>9}{'rows':>9}  most typical"]
-            for cluster, size in list(sizes.items())[:_CLUSTERS_SHOWN]:
-                lines.append(f"{cluster:>9}{size:>9,}  {examples.get(cluster, '(expired)')}")
+            shown = list(sizes.items())[:_CLUSTERS_SHOWN]
+            table = [("space", "cluster", "rows", "most typical")] + [
+                (
+                    _shortened(space or "", _NAME_WIDTH),
+                    str(id),
+                    f"{size:,}",
+                    self._example(space, id),
+                )
+                for (space, id), size in shown
+            ]
+            width = max(len(row[0]) for row in table) if spaced else 0
+            lines += ["", *(f"{s[:width]:<{width}}{c:>9}{n:>9}  {text}" for s, c, n, text in table)]
             if len(sizes) > _CLUSTERS_SHOWN:
-                lines.append(f"{'':>20}and {len(sizes) - _CLUSTERS_SHOWN:,} more")
+                lines.append(f"{'':>{20 + width}}and {len(sizes) - _CLUSTERS_SHOWN:,} more")
             lines.append("")
         return lines + self.remarks()
 
@@ -99,27 +126,29 @@ class FileRun:
                 lines.append(f"  and {unlisted:,} more")
         return lines
 
-    def _examples(self) -> dict[int, str]:
-        typical = {cluster.id: cluster.exemplars[0] for cluster in self.engine.snapshot().clusters}
+    def _example(self, space: SpaceName, cluster: int) -> str:
+        typical = {each.id: each.exemplars[0] for each in self.snapshot(space).clusters}
+        if cluster not in typical:
+            return "(expired)"
         kept = [exemplar.metadata for exemplar in typical.values()]
         if self._text_field is not None:
             kept = [{"text": fields.get(self._text_field)} for fields in kept]
-        return {
-            cluster: _shortened(text or f"id {exemplar.id}")
-            for (cluster, exemplar), text in zip(
-                typical.items(), item_texts(kept, None), strict=True
-            )
-        }
+        text = dict(zip(typical, item_texts(kept, None), strict=True))[cluster]
+        return _shortened(text or f"id {typical[cluster].id}", _EXAMPLE_WIDTH)
 
 
-def _shortened(text: str) -> str:
-    return text if len(text) <= _EXAMPLE_WIDTH else text[: _EXAMPLE_WIDTH - 3] + "..."
+def _refresh(engine: Engine, n_clusters: int | None) -> Update:
+    return engine.refresh(n_clusters=n_clusters)
 
 
-def _progress_bar() -> Progress:
+def _shortened(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def _progress_bar(title: str) -> Progress:
     console = Console(stderr=True)
     return Progress(
-        TextColumn("Clustering"),
+        TextColumn(title),
         BarColumn(),
         TaskProgressColumn(),
         TextColumn("{task.fields[rows]:,} rows"),

@@ -1,11 +1,15 @@
 """`stream-cluster inspect`: what a checkpoint, a state folder or an export holds."""
 
 import json
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from stream_cluster.base.errors import InputError
+from stream_cluster.cli.options import OneSpace, TextField
 
 _SERVICE_FACTS = ("name", "generation", "batch", "model", "offsets")
 
@@ -16,16 +20,26 @@ def inspect(
         typer.Argument(help="A checkpoint, a state folder (even one in use) or an export."),
     ],
     top: Annotated[
-        int, typer.Option(help="List this many of the largest clusters.", min=0, metavar="N")
+        int,
+        typer.Option(help="List this many of the largest clusters or spaces.", min=0, metavar="N"),
     ] = 10,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    space: OneSpace = None,
+    text_field: TextField = None,
 ) -> None:
     """Verify a checkpoint, state folder or export, and show what it holds."""
-    from stream_cluster.report.printing import cluster_lines, printable
+    from stream_cluster.cli.saved import SpaceNeededError
+    from stream_cluster.report.printing import cluster_lines
     from stream_cluster.state.export import find_export
 
     exported = find_export(source)
-    facts, clusters = _checkpoint(source) if exported is None else _export(exported)
+    if exported is not None and space is not None:
+        raise InputError(f"{source} is an export, which has no spaces. Leave out --space.")
+    try:
+        facts, clusters = _export(exported) if exported else _checkpoint(source, space, text_field)
+    except SpaceNeededError:
+        _show_spaces(source, top, as_json)
+        return
     if as_json:
         largest = sorted(clusters, key=lambda cluster: (-cluster.size, cluster.id))[:top]
         facts["largest"] = [
@@ -34,12 +48,51 @@ def inspect(
         ]
         typer.echo(json.dumps(facts, indent=2))
         return
+    _show(facts)
+    if lines := cluster_lines(clusters, top):
+        typer.echo("\n".join(["", *lines]))
+
+
+def _show(facts: dict[str, Any]) -> None:
+    from stream_cluster.report.printing import printable
+
     service = facts.pop("service", None) or {}
     for name, value in (facts | _service_lines(service)).items():
         if value is not None:
             typer.echo(f"{name.replace('_', ' ').capitalize():<20}{printable(_spelled(value))}")
-    if lines := cluster_lines(clusters, top):
-        typer.echo("\n".join(["", *lines]))
+
+
+def _show_spaces(source: Path, top: int, as_json: bool) -> None:
+    from stream_cluster.cli.saved import folder_size, open_engines
+    from stream_cluster.report.printing import printable
+
+    checkpoint, engines, extra = open_engines(source)
+    service = extra.get("service")
+    with closing(engines):
+        spaces = {name: engines.facts(name) for name in engines.names()}
+        facts = {
+            "checkpoint": str(checkpoint),
+            "written": _moment((service or {}).get("written_at")),
+            "bytes": folder_size(checkpoint),
+            "spaces": len(spaces),
+            "items": engines.item_count,
+            "clusters": engines.cluster_count,
+            "settings": engines.get_params(),
+            "service": service and {name: service.get(name) for name in _SERVICE_FACTS},
+        }
+    largest = sorted(spaces.items(), key=lambda pair: -pair[1].items)[:top]
+    if as_json:
+        facts["largest"] = [
+            {"space": n, "items": f.items, "clusters": f.clusters} for n, f in largest
+        ]
+        typer.echo(json.dumps(facts, indent=2))
+        return
+    _show(facts)
+    if largest:
+        typer.echo(f"\n{'items':>10}{'clusters':>10}  space")
+    for name, own in largest:
+        typer.echo(f"{own.items:>10,}{own.clusters:>10,}  {printable(str(name))}")
+    typer.echo("\nFor one space's clusters, pass --space NAME.")
 
 
 def _service_lines(service: dict[str, Any]) -> dict[str, Any]:
@@ -50,16 +103,19 @@ def _service_lines(service: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _checkpoint(source: Path) -> tuple[dict[str, Any], Any]:
+def _checkpoint(
+    source: Path, space: str | None, text_field: str | None
+) -> tuple[dict[str, Any], Any]:
     import numpy as np
 
     from stream_cluster.cli.saved import open_saved
 
-    saved = open_saved(source)
+    saved = open_saved(source, space, text_field)
     snapshot, service = saved.snapshot, saved.service
     times = snapshot.timestamps
     facts = {
         "checkpoint": str(saved.checkpoint),
+        **({} if space is None else {"space": space}),
         "written": _moment((service or {}).get("written_at")),
         "bytes": saved.bytes,
         "sequence": snapshot.sequence,

@@ -105,6 +105,12 @@ class Messages(Group, section="Reading a message"):
         "text", "How message keys are encoded; int is big-endian, as Java writes it."
     )
     schema_registry: str | None = flag(None, "Where Avro schemas are looked up.", "URL")
+    space_header: str | None = flag(
+        None,
+        "The header with the space, for messages where --space-field finds none.",
+        "NAME",
+        rich_help_panel="Spaces",
+    )
     max_time_ahead: float = flag(
         86_400.0, "Dead-letter an item whose time is further ahead of its message's.", "SECONDS"
     )

@@ -1,12 +1,27 @@
 """Flags for clustering, and for finding embeddings in records and files."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from stream_cluster.cli.flags import Group, flag
+import typer
+
+from stream_cluster.base.errors import InputError
+from stream_cluster.base.space_names import MAX_ITEMS, MAX_SPACES
+from stream_cluster.cli.flags import Group, flag, spelled
 
 if TYPE_CHECKING:
     from stream_cluster.connectors.decoding import Layout
     from stream_cluster.connectors.files import FileOptions
+
+# For the commands that open a checkpoint.
+OneSpace = Annotated[
+    str | None, typer.Option(help="The space to open, if the source has spaces.", metavar="NAME")
+]
+TextField = Annotated[
+    str | None,
+    typer.Option(
+        help="The kept field that keywords come from.", metavar="PATH", show_default="as saved"
+    ),
+]
 
 
 class Clustering(Group, section="Clustering"):
@@ -26,6 +41,13 @@ class Clustering(Group, section="Clustering"):
 
     def engine_settings(self) -> dict[str, Any]:
         return self.values() | {"window": self.window or None}
+
+
+class SpaceLimits(Group, section="Spaces"):
+    max_spaces: int = flag(MAX_SPACES, "Refuse the items of further spaces.", "N", min=1)
+    max_items: int = flag(
+        MAX_ITEMS, "Past this many in all, the largest spaces lose their oldest items.", "N", min=1
+    )
 
 
 class Records(Group, section="Where things are in a record"):
@@ -67,13 +89,62 @@ class Records(Group, section="Where things are in a record"):
         "PATH",
         show_default="model",
     )
+    text_field: str | None = flag(
+        None,
+        "Path of the item's text. It is kept, for keywords and examples.",
+        "PATH",
+        rich_help_panel="Text",
+    )
+    embed: bool = flag(
+        False, "Make the vectors from --text-field. Needs the text extra.", rich_help_panel="Text"
+    )
+    embed_model: str | None = flag(
+        None,
+        "Embed with this sentence-transformers model: its name on huggingface.co, or a folder.",
+        "NAME",
+        show_default="all-MiniLM-L6-v2",
+        rich_help_panel="Text",
+    )
+    space_field: str | None = flag(
+        None,
+        "Path of the item's space, such as its tenant. Each space is clustered on its own.",
+        "PATH",
+        rich_help_panel="Spaces",
+    )
 
-    def layout(self, *also_keep: str, text_names: tuple[str, ...] = ()) -> "Layout":
+    @property
+    def embeds(self) -> bool:
+        return self.embed or self.embed_model is not None
+
+    def model_name(self) -> str | None:
+        """The model that every vector must come from, if a flag says so."""
+        from stream_cluster.connectors.decoding.embedding import DEFAULT_MODEL, model_name
+
+        return model_name(self.embed_model or DEFAULT_MODEL) if self.embeds else self.model
+
+    def layout(self, *also_keep: str | None, **others: Any) -> "Layout":
         from stream_cluster.connectors.decoding import Layout
 
-        paths = (path.strip() for path in ",".join([*(self.keep or ()), *also_keep]).split(","))
-        keep = tuple(dict.fromkeys(filter(None, paths)))
-        return self.into(Layout, keep=keep, text_names=text_names)
+        if self.embeds:
+            self._check_embedding()
+        listed = (path.strip() for path in ",".join(self.keep or ()).split(","))
+        paths = [*listed, *also_keep, None if self.embeds else self.text_field]
+        return self.into(
+            Layout,
+            keep=tuple(dict.fromkeys(filter(None, paths))),
+            embed_field=self.text_field if self.embeds else None,
+            model=self.model_name(),
+            **others,
+        )
+
+    def _check_embedding(self) -> None:
+        if not self.text_field:
+            raise InputError("--embed needs --text-field, the path of the text to embed.")
+        if self.model is not None:
+            raise InputError("With --embed, name the model with --embed-model, not --model.")
+        for name in ("vector_field", "model_field", "dimension"):
+            if getattr(self, name) is not None:
+                raise InputError(f"--embed makes the vectors, so leave out {spelled(name)}.")
 
 
 class Reading(Group, section="Reading a file"):
@@ -121,3 +192,5 @@ class FileJob(Group, section="Reading a file"):
     reading: Reading
     batch_size: int = flag(1000, "Rows that the engine takes at a time.", "N", min=1)
     clustering: Clustering
+    limits: SpaceLimits
+    space: str | None = flag(None, "Take only this space.", "NAME", rich_help_panel="Spaces")

@@ -37,7 +37,7 @@ def produce(
     from stream_cluster.connectors.files import open_rows
     from stream_cluster.connectors.kafka import feed
 
-    layout, file_options = records.layout(), reading.file_options()
+    layout, file_options = records.layout(records.space_field), reading.file_options()
     clients, topic, skip_bad = broker.clients(), sending.topic, reading.skip_bad
     if file != "-" and not Path(file).exists():
         raise InputError(f"{file} does not exist.")
@@ -46,8 +46,7 @@ def produce(
     # A message cannot be taken back, so what can be read twice is checked before any is sent.
     if not skip_bad and file != "-" and (Path(file).is_file() or Path(file).is_dir()):
         with open_rows(file, layout, file_options) as rows:
-            for _ in rows.good_items():
-                pass
+            rows.check()
 
     with open_rows(file, layout, file_options) as rows:
         items = rows.good_items(skip_bad)

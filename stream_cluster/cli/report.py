@@ -26,14 +26,6 @@ def report(
     output: Annotated[
         Path, typer.Option("--output", "-o", help="The page to write.", metavar="PATH")
     ] = Path("report.html"),
-    text_field: Annotated[
-        str | None,
-        typer.Option(
-            help="The field with each item's text.",
-            metavar="PATH",
-            show_default="text, title and the like",
-        ),
-    ] = None,
     title: Annotated[
         str | None, typer.Option(help="The page's heading.", show_default="the source's name")
     ] = None,
@@ -49,13 +41,14 @@ def report(
     if output.is_dir():
         raise InputError(f"{output} is a folder. Give --output a file name, such as report.html.")
 
+    from stream_cluster.cli.file_job import report_title
     from stream_cluster.report.page import write_page
     from stream_cluster.report.printing import counted
 
     is_saved = _is_saved(source)
-    contents = _saved(source, job, context) if is_saved else _clustered(source, job, text_field)
-    name = None if str(source) == "-" else f"Clusters in {source.resolve().name}"
-    write_page(contents, output, text_field=text_field, title=title or name)
+    contents = _saved(source, job, context) if is_saved else _clustered(source, job)
+    title = title or report_title(source, job.space)
+    write_page(contents, output, text_field=job.records.text_field, title=title)
     items, clusters = counted(len(contents.ids), "item"), counted(len(contents.clusters), "cluster")
     typer.echo(f"Wrote {output}: {items}, {clusters}.", err=not output.is_file())
 
@@ -73,23 +66,25 @@ def _saved(source: Path, job: FileJob, context: typer.Context) -> "Contents":
     from stream_cluster.report.contents import from_export
     from stream_cluster.state.export import find_export
 
-    for name in job.values():
+    for name in sorted(job.values().keys() - {"text_field", "space"}):
         if source_of(context, name) == "COMMANDLINE":
             raise InputError(
                 f"{spelled(name)} applies only to a data file, and {source} is "
                 "already clustered. Leave the flag out."
             )
     if exported := find_export(source):
+        if job.space is not None:
+            raise InputError(f"{source} is an export, which has no spaces. Leave out --space.")
         return from_export(exported)
 
     from stream_cluster.cli.saved import open_saved
 
-    return open_saved(source).snapshot.contents()
+    return open_saved(source, job.space, job.records.text_field).snapshot.contents()
 
 
-def _clustered(source: Path, job: FileJob, text_field: str | None) -> "Contents":
+def _clustered(source: Path, job: FileJob) -> "Contents":
     from stream_cluster.cli.file_job import clustered, say
 
-    with clustered(source, job, text_field, for_report=True) as run:
+    with clustered(source, job, for_report=True) as run:
         say(run.remarks(), to_stderr=True)
-        return run.engine.snapshot().contents()
+        return run.snapshot(job.space).contents()

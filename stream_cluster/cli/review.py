@@ -4,6 +4,7 @@ import shutil
 import textwrap
 import time
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,6 +13,7 @@ import typer
 from stream_cluster.base.errors import InputError
 from stream_cluster.cli.flags import with_groups
 from stream_cluster.cli.kafka_options import Broker, CorrectionsTopic
+from stream_cluster.cli.options import OneSpace
 
 if TYPE_CHECKING:
     from stream_cluster.base.types import ItemId
@@ -42,6 +44,7 @@ def review(
             "--output", "-o", help="Save the corrected checkpoint here.", show_default="in place"
         ),
     ] = None,
+    space: OneSpace = None,
     *,
     broker: Broker,
     corrections: CorrectionsTopic,
@@ -50,26 +53,22 @@ def review(
 
     Answers about a service go to it through Kafka, so give its --bootstrap-servers.
     """
-    from stream_cluster.engine.engine import Engine
+    from stream_cluster.cli.saved import chosen_engine, open_engines
     from stream_cluster.report.printing import counted
-    from stream_cluster.state.folder import load_newest
 
-    if source.is_file():
-        raise InputError(
-            f"{source} is a file. Give a folder written by engine.save(), or a service's "
-            "--state-dir."
-        )
-    folder, (engine, extra) = load_newest(source, lambda path: (path, Engine.load_with_extra(path)))
-    with engine:
+    folder, engines, extra = open_engines(source)
+    with closing(engines):
+        engine = chosen_engine(engines, space, source)
         if "service" not in extra or output is not None:
             if corrections.corrections_topic is not None:
                 raise InputError(
                     "--corrections-topic sends answers to a service. Give that service's "
                     "--state-dir, without --output."
                 )
-            saver = _Saver(engine, output or folder)
+            kept = {name: value for name, value in extra.items() if name != "service"}
+            saver = _Saver(engine, lambda: engines.capture(kept).write(output or folder))
             if output is not None:
-                engine.save(output)  # Finds a bad path before anyone has answered.
+                engines.capture(kept).write(output)  # Finds a bad path before anyone has answered.
             try:
                 count = _interview(engine, questions, saver.note)
             finally:
@@ -82,7 +81,7 @@ def review(
                 "--bootstrap-servers, or --output to correct a copy instead."
             )
         topic = corrections.corrections_topic or _topic_of(extra["service"])
-        count = _interview(engine, questions, _sender(broker, topic))
+        count = _interview(engine, questions, _sender(broker, topic, space))
         typer.echo(
             f"Sent {counted(count, 'answer')} to {topic}. "
             "Any that the service refuses go to its dead-letter topic."
@@ -92,8 +91,8 @@ def review(
 class _Saver:
     """A large checkpoint is too slow to write after every answer."""
 
-    def __init__(self, engine: "Engine", path: Path) -> None:
-        self._engine, self._path = engine, path
+    def __init__(self, engine: "Engine", write: Callable[[], None]) -> None:
+        self._engine, self._write = engine, write
         self._saved_sequence, self._due = engine.sequence, time.monotonic()
 
     def note(self, _: Correction) -> None:
@@ -102,7 +101,7 @@ class _Saver:
 
     def save(self) -> None:
         if self._engine.sequence != self._saved_sequence:
-            self._engine.save(self._path)
+            self._write()
             self._saved_sequence = self._engine.sequence
             self._due = time.monotonic() + _SECONDS_BETWEEN_SAVES
 
@@ -114,12 +113,13 @@ def _topic_of(service: dict[str, Any]) -> str:
     return topics[0]
 
 
-def _sender(broker: Broker, topic: str) -> Callable[[Correction], None]:
+def _sender(broker: Broker, topic: str, space: str | None) -> Callable[[Correction], None]:
     from stream_cluster.connectors.kafka.feed import send_corrections
 
     clients = broker.clients()
     send_corrections(clients, topic, [])  # Finds a bad address before anyone has answered.
-    return lambda correction: send_corrections(clients, topic, [correction])
+    address = {} if space is None else {"space": space}
+    return lambda correction: send_corrections(clients, topic, [correction | address])
 
 
 def _interview(engine: "Engine", limit: int, keep: Callable[[Correction], None]) -> int:

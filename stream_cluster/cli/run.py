@@ -65,7 +65,7 @@ def _run(flags: KafkaService, context: typer.Context, stop: threading.Event) -> 
     settings = flags.into(KafkaSettings, name=name, topics=topics, **service.settings(context))
     passed = flags.broker.client_options(context.meta.get(KAFKA_TABLE, {}))
     clients = Clients(flags.broker.bootstrap_servers, passed)
-    layout = service.records.layout()
+    layout = service.records.layout(space_header=messages.space_header)
     decoder = MessageDecoder(layout, messages.format, messages.key_format, messages.schema_registry)
     if service.operation.print_settings:
         shown = {key: value for key, value in flags.values().items() if key not in _NOT_PRINTED}

@@ -9,7 +9,7 @@ import typer
 from stream_cluster.base.errors import InputError
 from stream_cluster.cli.config_file import apply_config
 from stream_cluster.cli.flags import Group, flag, source_of, spelled
-from stream_cluster.cli.options import Clustering, Records
+from stream_cluster.cli.options import Clustering, Records, SpaceLimits
 
 _EXPORT_SECONDS = 300.0
 
@@ -32,7 +32,9 @@ class Recovery(Group, section="Recovery"):
 
 
 class Scaling(Group, section="Scaling out"):
-    shards: int | None = flag(None, "Spread the vectors over N Ray actors.", "N", min=1)
+    shards: int | None = flag(
+        None, "Spread the vectors, or whole spaces, over N Ray actors.", "N", min=1
+    )
     ray_address: str | None = flag(
         None,
         "The Ray cluster for --shards.",
@@ -82,6 +84,7 @@ class Operation(Group, section="Operation"):
 class Service(Group):
     records: Records
     clustering: Clustering
+    limits: SpaceLimits
     recovery: Recovery
     scaling: Scaling
     exports: Exports
@@ -106,10 +109,12 @@ class Service(Group):
         if self.scaling.ray_address is not None and self.scaling.shards is None:
             raise InputError("--ray-address needs --shards, the number of actors to start there.")
         engine = self.clustering.engine_settings() | self.scaling.values()
+        engine["text_field"] = self.records.text_field
         return {
             "state_dir": values["state_dir"],
             "export_dir": values["export_dir"],
             "engine": {name: checked(name, value) for name, value in engine.items()},
+            "model": self.records.model_name(),
             "export": self.exports.schedule_settings(),
         }
 

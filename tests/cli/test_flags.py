@@ -12,6 +12,9 @@ from stream_cluster.cli.flags import Group, flag, with_groups
 
 COMMANDS = typer.main.get_command(app).commands
 RELEASED = json.loads((Path(__file__).parent / "released_flags.json").read_text())
+GAINED_A_VARIABLE = {
+    command: {"--text-field": "STREAM_CLUSTER_TEXT_FIELD None"} for command in ("cluster", "report")
+}
 
 
 @pytest.mark.parametrize("command", RELEASED)
@@ -19,7 +22,7 @@ def test_released_flags_keep_their_spellings_variables_and_defaults(command):
     now = {
         " ".join(each.opts): f"{each.envvar} {each.default}" for each in COMMANDS[command].params
     }
-    assert now.items() >= RELEASED[command].items()
+    assert now.items() >= (RELEASED[command] | GAINED_A_VARIABLE.get(command, {})).items()
 
 
 def test_one_field_is_a_flag_and_a_variable_of_every_command_with_its_group():

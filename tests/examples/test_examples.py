@@ -27,7 +27,6 @@ def run(tmp_path, monkeypatch, capsys):
         return capsys.readouterr().out, variables
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(EXAMPLES)
     monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
     return run
 
@@ -45,7 +44,7 @@ def test_the_service_resumes_with_the_same_clusters(run, tmp_path):
 
 
 def test_sentences_fall_into_their_topics(run, tmp_path):
-    printed, variables = run("sentences.py", needs=["onnxruntime", "tokenizers"])
+    printed, variables = run("sentences.py", needs=["sentence_transformers"])
     snapshot = variables["snapshot"]
     assert 8 <= len(snapshot.clusters) <= 12  # The tickets were written on ten topics.
     cluster = int(re.search(r"belongs in cluster (\d+)", printed)[1])
@@ -55,7 +54,9 @@ def test_sentences_fall_into_their_topics(run, tmp_path):
 
 
 def test_bertopic_names_the_engines_clusters(run):
-    printed, variables = run("bertopic_online.py", needs=["onnxruntime", "bertopic", "hdbscan"])
+    printed, variables = run(
+        "bertopic_online.py", needs=["sentence_transformers", "bertopic", "hdbscan"]
+    )
     assert re.search(r"belongs in \d+_.*(parcel|package|delivery)", printed)
     model = variables["topic_model"]
     assert model.get_topic_info()["Count"].sum() == 120

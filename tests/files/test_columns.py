@@ -1,6 +1,7 @@
 """A few numbers beside a text or a vector are not taken for the vector."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -37,9 +38,9 @@ def saved(request, tmp_path):
     ],
 )
 def test_two_numbers_beside_a_text_are_not_its_embedding(saved, table, flags):
-    with pytest.raises(InputError, match=r"must be embedded.*pass --vector-field \w+:\w+") as error:
+    with pytest.raises(InputError, match=r"it has text.*pass --vector-field \w+:\w+") as error:
         read(saved(table), **flags)
-    advised = str(error.value).rstrip(".").split()[-1]
+    advised = re.search(r"pass --vector-field (\w+:\w+)", str(error.value))[1]
     assert np.array_equal(vectors(saved(table), vector_field=advised), X[:, :2])
 
 
@@ -69,7 +70,7 @@ def test_a_spark_vector_beside_two_numbers(tmp_path):
     assert np.array_equal(vectors(save(dense)), X)
     with pytest.raises(InputError, match="sparse"):
         read(save([{"type": 0, "size": 9, "indices": [1], "values": [0.5]}] * 12))
-    with pytest.raises(InputError, match="if column 'features' holds the vector"):
+    with pytest.raises(InputError, match="If column 'features' holds the vector"):
         read(save([vector.tobytes() for vector in X]))
 
 

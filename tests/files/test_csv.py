@@ -230,7 +230,7 @@ def test_numpy_s_short_printing_is_refused_as_lost_data(saved):
     [
         ("id;d0;d1\na;1,234;5,678\n", {}, "decimals or thousands"),
         ("id,embedding\na,[0.5,1.5]\nb,[2.5,3.5]\n", {}, "in quotes"),
-        ("id,text\n1,hello\n2,goodbye\n", {}, "must be embedded"),
+        ("id,text\n1,hello\n2,goodbye\n", {}, "--text-field text --embed"),
         ("id,d0,d0,d1\na,0.5,1.5,2.5\n", {}, "two columns are named 'd0'"),
         (HEAD, {"keep": ("body",)}, "--keep 'body' names no column"),
         ("id,t,d0,d1\na,45322.5,0.5,1.5\n", {"time_field": "t"}, "--time-format excel"),
