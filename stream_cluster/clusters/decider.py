@@ -10,12 +10,14 @@ from stream_cluster.base.results import Event
 from stream_cluster.base.settings import Settings
 from stream_cluster.base.types import NOISE, Array, Floats, Labels, Slots
 from stream_cluster.clusters import novelty
+from stream_cluster.clusters.auto import AutoMethod
 from stream_cluster.clusters.corrections import Corrections
 from stream_cluster.clusters.identity import Identity, Naming
 from stream_cluster.clusters.joining import JoiningMethod, join
-from stream_cluster.clusters.method import GraphChange, Method, Regrouping
+from stream_cluster.clusters.method import GraphChange, Regrouping
+from stream_cluster.clusters.overview import Overview
 from stream_cluster.clusters.partition import Decisions, Partition
-from stream_cluster.clusters.refresh import Drawing, Schedule, auto_method, draws_in_batch
+from stream_cluster.clusters.refresh import Drawing, Schedule, draws_in_batch
 from stream_cluster.clusters.views import FrozenGraph, LiveGraph
 from stream_cluster.compute.arrays import distinct, where
 from stream_cluster.neighbors.found import Lists
@@ -32,12 +34,13 @@ class Decider:
     ) -> None:
         self._settings, self._live, self._window = settings, live, live.window
         self._partition, self._corrections = partition, corrections
-        self._method: Method = (
+        self._method: AutoMethod | JoiningMethod = (
             JoiningMethod()
             if draws_in_batch(settings)
-            else auto_method(settings, live.graph.workers)
+            else AutoMethod(settings.granularity, settings.min_cluster_size)
         )
-        self._identity = Identity(partition, live.weights)
+        self._identity = Identity(partition, live.weights, live.window.points.oldest_copy)
+        self._overview = Overview(settings, live, partition, self._identity)
         self._drift = novelty.DriftWatch()
         self.schedule = Schedule(settings)
         self._identity_is_new = live.size > 0  # Its groups are not yet the method's.
@@ -60,6 +63,7 @@ class Decider:
         vectors = np.empty((0, window.dimension or 0), np.float32) if rows is None else rows.vectors
         seen = GraphChange(change.added, change.dropped, change.reweighted, relinked.touched)
         moves, events = self._method.update(live, seen), []
+        survey = self._method.take_survey()
         self._identity.absorb(change, window.points.capacity)
 
         drawn = drawing or self._scheduled_drawing(change)
@@ -74,6 +78,9 @@ class Decider:
         elif draws_in_batch(self._settings):
             smallest = partition.smallest
         naming = self._name(moves, None if drawn else seen, smallest)
+        naming, themes = self._overview.follow(
+            naming, change, None if drawn else survey, drawing is not None, self._corrections.exempt
+        )
 
         unstored = where(change.row_slots < 0)
         lists = live.graph.nearest(vectors[unstored], window.points.oldest_copy)
@@ -89,6 +96,7 @@ class Decider:
             groups=partition.groups[slots],
             labels=self._identity.labels(slots),
             events=(*naming.events, *events),
+            themes=themes,
             next_id=naming.next_id,
             smallest=smallest,
             unstored_labels=self._place(lists, settled=False),

@@ -1,8 +1,9 @@
 """Give groups stable ids, by overlap with the clusters as they were.
 
-A cluster's id is offered to the group that receives most of its items, and a group takes the id
-that brings it most. So in a merge or a split the larger side keeps the id. Groups left without one
-get an id that was never used; groups that are too small are not published.
+A cluster's id is offered to the group that receives most of its items, each counted by the square
+of how long it has borne the id: newcomers cannot take an id from the topic that it was given to.
+A group takes the id that brings it most items. Groups left without one get an id that was never
+used; groups that are too small are not published.
 """
 
 from collections import Counter, defaultdict
@@ -12,10 +13,13 @@ import numpy as np
 
 from stream_cluster.base.results import Event
 from stream_cluster.base.types import NOISE, Array, Labels, Slots
+from stream_cluster.clusters.auto.network import commonest
 from stream_cluster.clusters.method import Regrouping
 from stream_cluster.clusters.partition import Partition
 from stream_cluster.compute.arrays import distinct, grown, where
 from stream_cluster.window import WindowChange
+
+_FEWEST_IN_DISPUTE = 3  # Fewer items that go elsewhere are strays, not another side.
 
 _Shares = dict[int, Counter[int]]  # Cluster -> group -> items.
 
@@ -29,20 +33,24 @@ class Naming(NamedTuple):
 class Identity:
     """A cache of which group bears which id. Per-group arrays end in an entry for group -1."""
 
-    def __init__(self, partition: Partition, weights: Slots) -> None:
-        """Starts with the published clusters as the groups."""
+    def __init__(self, partition: Partition, weights: Slots, ranks: Slots) -> None:
+        """Starts with the published clusters as the groups. `ranks` orders the points by age."""
         self._partition = partition
         ids = np.array(sorted(partition.sizes), np.int64)
         labels = partition.labels[: len(weights)]
         self._groups = np.where(labels < 0, NOISE, np.searchsorted(ids, labels)).astype(np.int32)
         self._cluster_of: Labels = np.append(ids, NOISE)
         self._sizes: Labels = np.array([*(partition.sizes[c] for c in ids.tolist()), 0], np.int64)
+        # When each point came to bear its id, on a clock that counts items and changes.
+        self._since, self._now = ranks.astype(np.int64), int(ranks.max(initial=0))
 
     def labels(self, slots: Slots) -> Labels:
         return self._cluster_of[self._groups[slots]]
 
     def absorb(self, change: WindowChange, capacity: int) -> None:
         self._groups = grown(self._groups, capacity, NOISE)
+        self._since, self._now = grown(self._since, capacity, 0), self._now + change.stored + 1
+        self._since[change.added] = self._now
         if len(change.left):
             np.subtract.at(self._sizes, self._groups[change.left], 1)
             self._groups[change.dropped] = NOISE
@@ -78,13 +86,15 @@ class Identity:
         shares = self._shares(contested, before[old][leaving], new[leaving], moved[leaving])
         self._cluster_of = before.copy()
         self._cluster_of[contested] = NOISE
-        events = self._pass_ids_on(shares, fit, smallest, time)
+        heirs = self._heirs(shares, fit, weights)
+        events = self._pass_ids_on(shares, heirs, fit, smallest, time)
         fresh = contested[fit[contested] & (self._cluster_of[contested] < 0)]
         events += self._found(fresh, shares, time)
 
         renamed = self._cluster_of != before
         if self._sizes[renamed].sum() > moved[renamed[new]].sum():  # Some members did not move.
             slots = distinct(np.concatenate([slots, where(renamed[self._groups])]))
+        self._since[slots[self.labels(slots) != self._partition.labels[slots]]] = self._now
         return Naming(slots, events, self._partition.next_id + len(fresh))
 
     def _make_room(self, group: int) -> None:
@@ -105,18 +115,55 @@ class Identity:
                 shares[cluster][group] = self._partition.sizes[cluster] - shares[cluster].total()
         return shares
 
-    def _pass_ids_on(
-        self, shares: _Shares, fit: Array, smallest: int, time: float | None
-    ) -> list[Event]:
-        sizes, last, events = self._partition.sizes, self._partition.sizes_before, []
-        claims: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    def _heirs(self, shares: _Shares, fit: Array, weights: Slots) -> dict[int, int]:
+        """The group that each cluster's id is offered to: where its older items are, or none."""
+        heirs, disputed = {}, []
         for cluster, share in sorted(shares.items()):
             # On a tie the id stays with its own group, which comes last.
-            items, _, heir = max(
+            items, _, heirs[cluster] = max(
                 ((n, place, g) for place, (g, n) in enumerate(share.items()) if n and fit[g]),
                 default=(0, 0, NOISE),
             )
-            claims[heir].append((-items, cluster))
+            if items and share.total() - items >= _FEWEST_IN_DISPUTE:
+                disputed.append(cluster)
+        if disputed:
+            labels = self._partition.labels[: len(weights)]
+            slots = where(np.isin(labels, disputed))
+            claims = weights[slots] * np.square(self._now + 1.0 - self._since[slots])
+            groups = np.where(fit[self._groups[slots]], self._groups[slots], NOISE)
+            clusters, member = np.unique(labels[slots], return_inverse=True)
+            won = commonest(member.astype(np.int32), groups + 1, claims) - 1
+            heirs.update(zip(clusters.tolist(), won.tolist(), strict=True))
+        return heirs
+
+    def renew(self, clusters: list[int], naming: Naming, time: float | None) -> Naming:
+        """End these ids, and give their groups new ones. Call it on what `name` returned."""
+        groups = where(np.isin(self._cluster_of, clusters))
+        events, next_id = list(naming.events), naming.next_id
+        for group in groups.tolist():
+            size, old = int(self._sizes[group]), int(self._cluster_of[group])
+            events.append(Event(kind="expired", cluster=old, size=size, time=time))
+            events.append(Event(kind="born", cluster=next_id, size=size, time=time))
+            self._cluster_of[group], next_id = next_id, next_id + 1
+        slots = distinct(np.concatenate([naming.slots, where(np.isin(self._groups, groups))]))
+        return Naming(slots, events, next_id)
+
+    def clusters_of(self, groups: Slots) -> list[int]:
+        return [c for c in self._cluster_of[groups[groups < len(self._sizes)]].tolist() if c >= 0]
+
+    @property
+    def sizes(self) -> dict[int, int]:
+        """Of the clusters as they are now named."""
+        named = self._cluster_of >= 0
+        return dict(zip(self._cluster_of[named].tolist(), self._sizes[named].tolist(), strict=True))
+
+    def _pass_ids_on(
+        self, shares: _Shares, heirs: dict[int, int], fit: Array, smallest: int, time: float | None
+    ) -> list[Event]:
+        sizes, last, events = self._partition.sizes, self._partition.sizes_before, []
+        claims: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        for cluster, heir in heirs.items():
+            claims[heir].append((-shares[cluster][heir], cluster))
         ended = [cluster for _, cluster in claims.pop(NOISE, [])]
         for group, claimants in claims.items():
             (_, keeper), *losers = sorted(claimants)

@@ -37,6 +37,9 @@ class JoiningMethod:
         join(self._groups, change.added, graph.neighbors)
         return Regrouping(change.added, self._groups[change.added])
 
+    def take_survey(self) -> None:
+        return None
+
     def restart(self, graph: Graph, groups: Slots) -> None:
         self._groups = np.append(groups, np.int32(NOISE))
 

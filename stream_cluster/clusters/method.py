@@ -5,10 +5,11 @@ into *groups*, numbered as it likes. Stable ids, events and `min_cluster_size` a
 afterwards, from overlap alone, so group numbers mean nothing outside the method.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from stream_cluster.base.types import Floats, Metric, Slots
+from stream_cluster.base.types import Array, Floats, Metric, Slots
 
 
 class Graph(Protocol):
@@ -33,16 +34,16 @@ class Graph(Protocol):
     def distances(self) -> Floats:
         """(slots, 16): 1 - cosine, or Euclidean distance; padded with infinity."""
 
-    @property
-    def followers(self) -> tuple[Slots, Slots, Slots]:
-        """(pool, start, count): `pool[start[i]:start[i] + count[i]]` are the points listing i."""
-
-    @property
-    def first_groups(self) -> Slots:
-        """FINCH's first partition: for each point, the slot that stands for its group."""
-
     def vectors(self, slots: Slots) -> Floats:
         """A copy, at unit length under cosine. A remote call when sharded: ask sparingly."""
+
+
+class Hints(NamedTuple):
+    """Pairs of live points that a person has judged."""
+
+    one: Slots
+    other: Slots
+    same: Array
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +54,8 @@ class GraphChange:
     dropped: Slots  # Unlinked and of weight 0, but `Graph.vectors` still knows them.
     reweighted: Slots  # Earlier points that gained or lost copies.
     touched: Slots  # Earlier points whose neighbour list changed.
+    hints: Callable[[], Hints | None] = lambda: None
+    urgent: bool = False  # The hints have changed enough to be worth a redraw now.
 
 
 class Regrouping(NamedTuple):
@@ -60,16 +63,3 @@ class Regrouping(NamedTuple):
 
     slots: Slots
     groups: Slots
-
-
-class Method(Protocol):
-    """Keeps a partition current. All its state is a cache that `restart` rebuilds."""
-
-    def update(self, graph: Graph, change: GraphChange) -> Regrouping:
-        """Every added point, and every earlier one whose group changes."""
-
-    def restart(self, graph: Graph, groups: Slots) -> None:
-        """Go on from this partition (one entry per slot): after a load, replay or refresh."""
-
-    def place(self, graph: Graph, neighbors: Slots, distances: Floats) -> Slots:
-        """The groups that outside vectors with these neighbours would join. Changes nothing."""

@@ -16,7 +16,7 @@ from stream_cluster.clusters.method import GraphChange
 from stream_cluster.clusters.views import FrozenGraph
 from stream_cluster.compute.arrays import NO_SLOTS
 from stream_cluster.compute.cancelling import Cancelled, cancellation
-from stream_cluster.compute.workers import Workers, serial_blas
+from stream_cluster.compute.workers import serial_blas
 from stream_cluster.hierarchy.finch import merge_closest, start_of_cut
 
 # Without refresh_every, the share of the window that must change before the next refresh.
@@ -74,15 +74,10 @@ def _groups(
     return merge_closest(graph.stored, start, n_clusters, graph.metric)
 
 
-def auto_method(settings: Settings, workers: Workers) -> AutoMethod:
-    seed = settings.random_state or 0
-    return AutoMethod(settings.granularity, settings.min_cluster_size, seed, workers)
-
-
 def _auto_groups(graph: FrozenGraph, settings: Settings) -> Slots:
     everyone = np.arange(graph.size, dtype=np.int32)
     change = GraphChange(everyone, NO_SLOTS, NO_SLOTS, NO_SLOTS)
-    moves = auto_method(settings, Workers()).update(graph, change)
+    moves = AutoMethod(settings.granularity, settings.min_cluster_size).update(graph, change)
     groups = np.empty(graph.size, np.int32)
     groups[moves.slots] = moves.groups
     return groups

@@ -54,3 +54,9 @@ def spread(values: Array, most: int) -> Array:
     if len(values) <= most:
         return values
     return np.asarray(values[np.arange(1, most + 1) * len(values) // most - 1])
+
+
+def weighted_median(values: Array, weights: Array, default: float) -> float:
+    order = np.argsort(values)
+    below = weights[order].cumsum()
+    return float(values[order[np.searchsorted(below, below[-1] / 2)]]) if below[-1] else default

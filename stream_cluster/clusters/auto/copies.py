@@ -1,0 +1,69 @@
+"""Near-copies count as one point: rounding must not turn one text into a cluster of many."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_cluster.base.types import NOISE, Array, Floats, Slots
+from stream_cluster.clusters.auto.nearest import nearest_rows
+from stream_cluster.clusters.auto.scale import Scale
+from stream_cluster.clusters.method import Graph
+from stream_cluster.compute.arrays import block_rows, spans, where
+from stream_cluster.hierarchy.finch import linked
+from stream_cluster.neighbors.found import LIST_LENGTH
+
+
+class Lists(NamedTuple):
+    """The neighbour graph with one point for each set of near-copies, numbered from 0."""
+
+    slots: Slots  # Of the vector that stands for each.
+    copies: Array
+    neighbors: Slots
+    distances: Floats
+
+
+def without_near_copies(graph: Graph, live: Slots, scale: Scale) -> tuple[Lists, Slots]:
+    """The lists, and the point that each of `live` counts as."""
+    number = np.full(len(graph.weights) + 1, NOISE, np.int32)  # Ends in -1 for padding.
+    number[live] = np.arange(len(live))
+    neighbors, distances = number[graph.neighbors[live]], graph.distances[live]
+    rows, places = np.nonzero(
+        distances <= (scale.copy if scale.cosine else (2 * scale.copy) ** 0.5)
+    )
+    if not len(rows):
+        return Lists(live, graph.weights[live], neighbors, distances), number[live]
+
+    point_of = linked(rows, neighbors[rows, places], len(live))
+    leaders = np.unique(point_of, return_index=True)[1]
+    shared = np.append(np.bincount(point_of) > 1, False)
+    neighbors = np.append(point_of, np.int32(NOISE))[neighbors[leaders]]
+    copies = np.bincount(point_of, graph.weights[live])
+    lists = Lists(live[leaders], copies, neighbors, distances[leaders])
+    _mend(graph, lists, where(shared[neighbors].sum(axis=1) > 0), scale)
+    return lists, point_of
+
+
+def _mend(graph: Graph, lists: Lists, rows: Slots, scale: Scale) -> None:
+    """Drop repeated entries, and search again for the lists that they had crowded."""
+    neighbors, distances = lists.neighbors[rows], lists.distances[rows]
+    repeated = neighbors == rows[:, None]
+    for place in range(1, LIST_LENGTH):
+        repeated[:, place] |= (neighbors[:, :place] == neighbors[:, place, None]).any(axis=1)
+    repeated &= neighbors >= 0
+    crowded = where(repeated.sum(axis=1) > LIST_LENGTH // 2)
+    repeated[crowded] = True
+    neighbors[repeated], distances[repeated] = NOISE, np.inf
+    if len(crowded):
+        vectors = graph.vectors(lists.slots)
+        vectors -= scale.centre
+        found = nearest_rows(vectors, rows[crowded])
+        for span in spans(len(crowded), max(1, block_rows(vectors.shape[1]) // LIST_LENGTH)):
+            gaps = vectors[found[span]] - vectors[rows[crowded[span]], None]
+            squares = np.einsum("ijk,ijk->ij", gaps, gaps)
+            neighbors[crowded[span], : found.shape[1]] = found[span]
+            distances[crowded[span], : found.shape[1]] = (
+                squares / 2 if scale.cosine else squares**0.5
+            )
+    order = np.argsort(distances, axis=1, kind="stable")
+    lists.neighbors[rows] = np.take_along_axis(neighbors, order, 1)
+    lists.distances[rows] = np.take_along_axis(distances, order, 1)

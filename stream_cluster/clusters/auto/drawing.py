@@ -1,0 +1,81 @@
+"""Redraw the window's groups, starting from what they are."""
+
+import math
+
+import numpy as np
+
+from stream_cluster.base.types import Array, Slots
+from stream_cluster.clusters.auto import joins
+from stream_cluster.clusters.auto.hints import guidance
+from stream_cluster.clusters.auto.judge import Judge
+from stream_cluster.clusters.auto.ladder import STEP, climb
+from stream_cluster.clusters.auto.network import (
+    POINTS,
+    SQUARES,
+    Network,
+    alone,
+    commonest,
+    renumbered,
+    samples,
+)
+from stream_cluster.clusters.auto.survey import Survey
+from stream_cluster.clusters.method import Hints
+
+# The votes that a point must gain to leave its cluster. Less gives better clusters that move more.
+LOYALTY = 0.2
+
+# Groups may join by distance alone, up to this share of the distance that chance gives.
+PULL = 0.6
+
+
+def redrawn(
+    survey: Survey, granularity: float, hints: Hints | None = None, loyalty: float | None = None
+) -> tuple[Slots, Array]:
+    """For each point, its group and the price that it was drawn at."""
+    loyalty = LOYALTY if loyalty is None else loyalty
+    cells, cell_of = survey.cells, survey.cell_of
+    if not survey.related.any():
+        return cell_of, np.ones(len(cell_of))
+    judge, present = Judge(survey), survey.present[samples(cell_of)]
+    rungs, first = climb(cells)
+    shift = math.log(granularity**2, STEP)
+    heights = judge.heights(rungs, shift, guidance(survey, rungs, hints))
+    price = first * STEP ** np.clip(shift - heights, -100, 100)
+
+    parts = improved(cells, present, price, loyalty)
+    network = cells.joined(parts)
+    before = commonest(parts, present, cells.totals[:, POINTS])
+    shapes = joins.sewn(network, before, granularity, survey.scale.even)[parts]
+    groups = _close_ones_joined(survey, judge, shapes, granularity, hints)
+
+    totals = survey.points.totals.copy()
+    totals[:, SQUARES] = network.spread[parts[cell_of]]  # Stands in for the points' vectors.
+    fine = survey.points._replace(totals=totals).moved(parts[cell_of], price[cell_of], 0.0, loyalty)
+    return commonest(fine, groups[cell_of], totals[:, POINTS])[fine], price[cell_of]
+
+
+def improved(network: Network, groups: Slots, price: Array, loyalty: float) -> Slots:
+    """One round of Leiden: move ever smaller pieces of the groups, and join whole ones."""
+    for fineness in (1.0, STEP**2):
+        pieces = network.gathered(alone(network.nodes), price * fineness, within=groups)
+        member = samples(pieces)
+        groups = network.joined(pieces).moved(groups[member], price[member], 0.0, loyalty)[pieces]
+        groups = network.gathered(groups, price, 0.0, loyalty)
+    return network.moved(groups, price, 0.0, loyalty)
+
+
+def _close_ones_joined(
+    survey: Survey, judge: Judge, groups: Slots, granularity: float, hints: Hints | None
+) -> Slots:
+    def pulled(pulls: list[float]) -> list[Slots]:
+        nodes = np.unique(groups[survey.cell_of[survey.related]])
+        return joins.pulled(survey.cells, groups, nodes, pulls)
+
+    most = PULL * survey.scale.chance / max(granularity, 1)
+    rungs = [groups, *pulled([most * share for share in (0.25, 0.5, 0.75, 1)])]
+    if rungs[-1] is not groups:
+        chosen = judge.best_within(rungs, guidance(survey, rungs, hints))
+        groups = renumbered(chosen * len(groups) + np.array(rungs)[chosen, alone(len(groups))])
+    if granularity < 1:  # No price joins what no vote links. At 0.01 this reaches past it all.
+        (groups,) = pulled([(1 - granularity) ** 2 * -math.log10(granularity)])
+    return groups

@@ -1,0 +1,127 @@
+"""Which rung of a ladder is at the data's own scale, for the window and for each region of it.
+
+A rung scores its silhouettes, which say how much nearer each point is to its own group than to the
+next, times a small power of the groups' size: a topic's parts are always tighter than the topic.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from stream_cluster.base.types import Array, Slots
+from stream_cluster.clusters.auto.network import POINTS, SETTLED, SQUARES, alone
+from stream_cluster.clusters.auto.scale import NEGLIGIBLE, SAMPLE
+from stream_cluster.clusters.auto.survey import Survey
+from stream_cluster.compute.arrays import spans, spread, where
+
+SIZE_POWER = 0.13
+
+# The silhouette divides a margin by a distance. Divided in full, it would favour tight knots.
+DISTANCE_POWER = 0.75
+
+# Scores this close are a tie. So today's scale gets this much credit, and rungs that tie are
+# averaged.
+TIE = 0.03
+
+REGION_GAIN = 0.1  # The share of the whole score that a region must add to get a rung of its own.
+
+
+class Judge:
+    """Scores partitions of the cells on a sample of the points."""
+
+    def __init__(self, survey: Survey) -> None:
+        points = spread(where(survey.related), SAMPLE)
+        self._cells, self._cell_of = survey.cells, survey.cell_of[points]
+        self._even = survey.scale.even
+        self._vectors = survey.vectors(points)
+        self._weights = np.sqrt(survey.copies[points])  # A copy says less than a new item.
+        self._present_sizes = np.bincount(survey.present)[survey.present[points]]
+        self._settled = survey.points.totals[points, SETTLED] > 0
+
+    def heights(self, rungs: list[Slots], shift: float, guidance: Array | None) -> Array:
+        """For each cell, its rung or a place between two.
+
+        Today's groups were drawn `shift` rungs lower than the choice. `guidance` scales each rung.
+        """
+        scores = self._scores(rungs, round(shift), guidance)
+        overall = scores.sum(axis=1)
+        usual, best = int(overall.argmax()), 0.0
+        heights = np.full(self._cells.nodes, _peak(overall))
+        for regions in _distinct(rungs[usual:]):
+            local = self._by_region(scores, regions)
+            gains = local.max(axis=1) - local[:, usual] - REGION_GAIN * abs(overall[usual])
+            if (total := gains[gains > 0].sum()) > best:
+                own = np.full(len(local), _peak(overall))
+                own[gains > 0] = [_peak(region) for region in local[gains > 0]]
+                heights, best = own[regions], total
+        return heights
+
+    def best_within(self, rungs: list[Slots], guidance: Array | None) -> Slots:
+        """For each cell, the best rung for the group that it ends up in on the last one."""
+        local = self._by_region(self._scores(rungs, 0, guidance), rungs[-1])
+        return np.asarray(local.argmax(axis=1).astype(np.int32)[rungs[-1]])
+
+    def _by_region(self, scores: Array, regions: Slots) -> Array:
+        own, shape = regions[self._cell_of], (regions.max() + 1, len(self._cell_of))
+        return np.asarray(
+            sparse.csc_array((np.ones(len(own)), own, alone(len(own) + 1)), shape) @ scores.T
+        )
+
+    def _scores(self, rungs: list[Slots], shift: int, guidance: Array | None) -> Array:
+        """(rungs, sample)"""
+        points = self._cells.totals[:, POINTS]
+        sizes = np.array([np.bincount(groups, points)[groups[self._cell_of]] for groups in rungs])
+        shown = sizes[np.clip(np.arange(len(rungs)) - shift, 0, len(rungs) - 1)]
+        changes = np.minimum(np.abs(np.log(shown / self._present_sizes)), 1) * self._settled
+        fits = self._silhouettes(rungs) * self._weights * sizes**SIZE_POWER
+        if guidance is not None:
+            fits = (np.maximum(fits, 0) + TIE * np.abs(fits).mean()) * guidance[:, None]
+        return np.asarray(fits - TIE * changes * np.abs(fits))
+
+    def _silhouettes(self, rungs: list[Slots]) -> Array:
+        """A point alone, or with nothing to compare its group with, has 0."""
+        cells, points = self._cells, self._cells.totals[:, POINTS]
+        halves = cells.totals[:, SQUARES, None].astype(np.float32) / 2
+        views = []
+        for groups in _distinct(rungs):
+            sizes = np.bincount(groups, points)
+            shares = (1 / sizes).astype(np.float32)[groups]
+            means = sparse.csc_array((shares, groups, alone(cells.nodes + 1)))
+            # A stray pair that lies inside a large group is no rival to it, unless it has no other.
+            rivals = sizes**2 >= sizes @ sizes / sizes.sum()
+            views.append((groups, means, sizes, ~rivals))
+        found = {id(groups): np.empty(len(self._cell_of)) for groups, *_ in views}
+        for span in spans(len(self._cell_of), max(16, (1 << 20) // cells.nodes)):
+            vectors = self._vectors[span]
+            columns, base = np.arange(len(vectors)), np.einsum("ij,ij->i", vectors, vectors) / 2
+            sums = halves - cells.sums @ vectors.T
+            for groups, means, sizes, small in views:
+                distances, own = means @ sums, groups[self._cell_of[span]]
+                size = sizes[own]
+                inner = (
+                    np.maximum(distances[own, columns] + base, 0) * size / np.maximum(size - 1, 1)
+                )
+                distances[own, columns] = np.inf
+                nearest = distances.min(axis=0) if small.sum() == len(small) - 1 else np.inf
+                distances[small] = np.inf
+                outer = distances.min(axis=0)
+                outer = np.maximum(np.where(np.isfinite(outer), outer, nearest) + base, 0)
+                outer = np.where(np.isfinite(outer) & (size > 1), outer, inner)
+                found[id(groups)][span] = self._contrast(inner + 1e-30, outer + 1e-30)
+        return np.array([found[id(groups)] for groups in rungs])
+
+    def _contrast(self, inner: Array, outer: Array) -> Array:
+        if self._even:  # It has no tight knots, and its distances can differ by any factor.
+            return np.asarray(np.log(np.clip(outer / inner, NEGLIGIBLE, NEGLIGIBLE**-2)))
+        return np.asarray((outer - inner) / np.maximum(inner, outer) ** DISTANCE_POWER)
+
+
+def _distinct(rungs: list[Slots]) -> list[Slots]:
+    return list({id(groups): groups for groups in rungs}.values())
+
+
+def _peak(scores: Array) -> float:
+    """The middle of the highest peak, which moves less than its top does."""
+    top, rungs = int(scores.argmax()), np.arange(len(scores))
+    weights = np.exp((scores - scores[top]) / (TIE * abs(scores[top]) + 1e-30))
+    weights[np.abs(rungs - top) > 3] = 0  # Another peak is another scale.
+    return float(weights @ rungs / weights.sum())

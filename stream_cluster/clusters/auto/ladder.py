@@ -1,0 +1,31 @@
+"""A ladder of partitions from fine to coarse: the same search at an ever lower price."""
+
+from stream_cluster.base.types import Slots
+from stream_cluster.clusters.auto.network import POINTS, Network, alone, samples
+from stream_cluster.clusters.auto.survey import CELL_PRICE
+from stream_cluster.compute.arrays import weighted_median
+
+STEP = (
+    1.7  # From one rung's price to the next. Groups grow by about a third, which scores can tell.
+)
+
+
+def climb(cells: Network) -> tuple[list[Slots], float]:
+    """Partitions of the cells, and the first one's price. A rung that joins nothing is repeated."""
+    points = cells.totals[:, POINTS]
+    first = CELL_PRICE / max(weighted_median(cells.spread, points > 1, default=1.0), 1e-9)
+    pieces, piece_of, groups = cells, alone(cells.nodes), alone(cells.nodes)
+    rungs, price, whole = [groups], first, cells
+    while (price := price / STEP) > CELL_PRICE / points.sum() and len(whole.targets):
+        coarser = whole.gathered(alone(whole.nodes), price)
+        if coarser.max() + 1 == whole.nodes:
+            rungs.append(rungs[-1])
+            continue
+        if pieces.nodes > STEP**4 * whole.nodes:  # Pieces this small no longer matter singly.
+            larger = pieces.gathered(alone(pieces.nodes), price * STEP**3, within=groups)
+            pieces, piece_of = pieces.joined(larger), larger[piece_of]
+            groups = groups[samples(larger)]
+        groups = pieces.moved(coarser[groups], price)
+        whole = pieces.joined(groups)
+        rungs.append(groups[piece_of])
+    return rungs, first

@@ -1,0 +1,101 @@
+"""One pass over the window, which gathers its points in small cells and sums their vectors."""
+
+import numpy as np
+
+from stream_cluster.base.types import Array, Floats, Slots
+from stream_cluster.clusters.auto.copies import Lists, without_near_copies
+from stream_cluster.clusters.auto.network import (
+    COLUMNS,
+    POINTS,
+    SETTLED,
+    SPAN,
+    SQUARES,
+    Network,
+    add_rows,
+    alone,
+    renumbered,
+)
+from stream_cluster.clusters.auto.scale import Scale, half_squared
+from stream_cluster.clusters.auto.votes import votes_of
+from stream_cluster.clusters.method import Graph
+from stream_cluster.compute.arrays import NO_SLOTS, block_rows, spans, where
+from stream_cluster.neighbors.found import LIST_LENGTH
+
+# A point must give a cell this share of its vote per member, which leaves cells of about five.
+CELL_PRICE = 0.08
+_MOST_CELLS = 1 << 15  # Bounds memory only: each cell holds a vector.
+
+
+class Survey:
+    """Cells never cross a border of today's groups, so those can be kept exactly.
+
+    Arrays are by *point*: a set of near-copies. `point_of` gives the point of each of `live`.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        groups: Slots,
+        smallest: int,
+        granularity: float = 1.0,
+        unpublished: Slots = NO_SLOTS,
+    ) -> None:
+        self._graph, self.live = graph, where(graph.weights > 0)
+        self.scale = Scale.of(graph, self.live, graph.distances[self.live, 0])
+        lists, self.point_of = without_near_copies(graph, self.live, self.scale)
+        if len(lists.slots) < (1 - 1 / LIST_LENGTH) * len(self.live):
+            distinct = Scale.of(graph, lists.slots, lists.distances[:, 0])
+            self.scale = distinct._replace(copy=self.scale.copy)
+        if len(lists.slots) < LIST_LENGTH < np.median(lists.copies) and not self.scale.cosine:
+            # A handful of vectors gives no scale, but their copies make each a cluster.
+            self.scale = self.scale._replace(unrelated=self.scale.copy)
+        self.slots, self.copies = lists.slots, lists.copies
+        self.related = half_squared(lists.distances[:, 0], self.scale.cosine) < self.scale.unrelated
+
+        self.present = renumbered(groups[self.slots] + 1)
+        settled = (np.bincount(self.present, self.copies) >= smallest)[self.present]
+        settled &= (groups[self.slots] >= 0) & ~np.isin(self.slots, unpublished)
+        self.points = self._network(lists, settled)
+        self.cell_of = self._cells(CELL_PRICE * max(granularity, 1), settled)
+        self.cells = self._measured()
+
+    def vectors(self, points: Slots | slice) -> Floats:
+        """From the centre, in units that make the typical distance 1."""
+        vectors = self._graph.vectors(self.slots[points])
+        vectors -= self.scale.centre
+        vectors *= np.float32(self.scale.typical**-0.5)
+        return vectors
+
+    def _network(self, lists: Lists, settled: Array) -> Network:
+        votes = votes_of(self.scale, lists.neighbors, lists.distances, lists.distances)
+        votes /= lists.copies[:, None].astype(np.float32)  # Its copies would have filled its list.
+        lengths = np.where(votes > 0, lists.distances, 0)
+        lengths = np.sqrt(lengths) if self.scale.cosine else lengths * np.float32(0.5**0.5)
+        totals = np.zeros((len(votes), COLUMNS))
+        totals[:, POINTS] = totals[:, SQUARES] = 1  # No vectors yet: all pairs are as far apart.
+        totals[:, SPAN] = np.einsum("ij,ij->i", votes, lengths)
+        totals[:, SPAN] *= self.scale.typical**-0.5
+        totals[:, SETTLED] = settled / np.square(lists.copies, dtype=np.float64)
+        return Network.of(lists.neighbors, votes, totals, np.empty((len(votes), 0), np.float32))
+
+    def _cells(self, price: float, settled: Array) -> Slots:
+        """A large group can do with larger cells, which saves most of the work."""
+        points, sizes = self.points, np.bincount(self.present, settled)[self.present]
+        prices = price / np.maximum(sizes / (2 * LIST_LENGTH), 1)
+        cells = points.moved(alone(points.nodes), prices, within=self.present)
+        while cells.max() >= _MOST_CELLS + np.sum(~self.related):
+            before, prices = cells.max(), prices / 2
+            cells = points.gathered(cells, prices, within=self.present)
+            if cells.max() > 0.9 * before:  # What is left is not linked.
+                break
+        return cells
+
+    def _measured(self) -> Network:
+        cells, dimension = self.points.joined(self.cell_of), len(self.scale.centre)
+        sums, squares = np.zeros((cells.nodes, dimension), np.float32), np.empty(len(self.slots))
+        for span in spans(len(self.slots), block_rows(dimension) // 8):
+            vectors = self.vectors(span)
+            add_rows(sums, self.cell_of[span], vectors)
+            squares[span] = np.einsum("ij,ij->i", vectors, vectors)
+        cells.totals[:, SQUARES] = np.bincount(self.cell_of, squares)
+        return cells._replace(sums=sums)
