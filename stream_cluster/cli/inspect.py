@@ -1,15 +1,21 @@
 """`stream-cluster inspect`: what a checkpoint, a state folder or an export holds."""
 
 import json
+from collections.abc import Sequence
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 import typer
 
 from stream_cluster.base.errors import InputError
 from stream_cluster.cli.options import OneSpace, TextField
+
+if TYPE_CHECKING:
+    from stream_cluster.base.results import Cluster
+
+Layers: TypeAlias = list[Sequence["Cluster"]]  # The clusters, then the themes, finest first.
 
 _SERVICE_FACTS = ("name", "generation", "batch", "model", "offsets")
 
@@ -29,28 +35,55 @@ def inspect(
 ) -> None:
     """Verify a checkpoint, state folder or export, and show what it holds."""
     from stream_cluster.cli.saved import SpaceNeededError
-    from stream_cluster.report.printing import cluster_lines
     from stream_cluster.state.export import find_export
 
     exported = find_export(source)
     if exported is not None and space is not None:
         raise InputError(f"{source} is an export, which has no spaces. Leave out --space.")
+    if exported is not None and text_field is not None:
+        raise InputError(
+            f"{source} is an export, whose keywords are fixed. Leave out --text-field."
+        )
     try:
-        facts, clusters = _export(exported) if exported else _checkpoint(source, space, text_field)
+        facts, layers = _export(exported) if exported else _checkpoint(source, space, text_field)
     except SpaceNeededError:
         _show_spaces(source, top, as_json)
         return
     if as_json:
-        largest = sorted(clusters, key=lambda cluster: (-cluster.size, cluster.id))[:top]
-        facts["largest"] = [
-            {"id": one.id, "size": one.size, "exemplars": [item.id for item in one.exemplars]}
-            for one in largest
-        ]
+        largest, *themes = (_largest(layer, top) for layer in layers)
+        facts |= {
+            "themes": list(map(len, layers[1:])),
+            "largest": largest,
+            "largest_themes": themes,
+        }
         typer.echo(json.dumps(facts, indent=2))
         return
     _show(facts)
-    if lines := cluster_lines(clusters, top):
-        typer.echo("\n".join(["", *lines]))
+    _show_layers(layers, top, facts.get("settings", {}).get("text_field"))
+
+
+def _largest(clusters: Sequence["Cluster"], top: int) -> list[dict[str, Any]]:
+    return [
+        {
+            "id": one.id,
+            "size": one.size,
+            "exemplars": [item.id for item in one.exemplars],
+            "name": one.name,
+            "keywords": one.keywords,
+            "themes": one.themes,
+        }
+        for one in sorted(clusters, key=lambda cluster: (-cluster.size, cluster.id))[:top]
+    ]
+
+
+def _show_layers(layers: Layers, top: int, text_field: str | None) -> None:
+    from stream_cluster.report.printing import cluster_lines
+
+    for depth, layer in enumerate(layers):
+        noun = "theme" if depth else "cluster"
+        if lines := cluster_lines(layer, top, text_field=text_field, noun=noun):
+            heading = [f"Themes, layer {depth - 1}"] if depth else []
+            typer.echo("\n".join(["", *heading, *lines]))
 
 
 def _show(facts: dict[str, Any]) -> None:
@@ -105,13 +138,16 @@ def _service_lines(service: dict[str, Any]) -> dict[str, Any]:
 
 def _checkpoint(
     source: Path, space: str | None, text_field: str | None
-) -> tuple[dict[str, Any], Any]:
+) -> tuple[dict[str, Any], Layers]:
     import numpy as np
 
     from stream_cluster.cli.saved import open_saved
+    from stream_cluster.report.text import item_texts
 
     saved = open_saved(source, space, text_field)
     snapshot, service = saved.snapshot, saved.service
+    if text_field is not None:
+        item_texts(snapshot.metadata.tolist(), text_field)  # Refuses a field that no item has.
     times = snapshot.timestamps
     facts = {
         "checkpoint": str(saved.checkpoint),
@@ -129,11 +165,11 @@ def _checkpoint(
         "settings": saved.settings,
         "service": service and {name: service.get(name) for name in _SERVICE_FACTS},
     }
-    return facts, snapshot.clusters
+    return facts, [snapshot.clusters, *snapshot.theme_layers]
 
 
-def _export(folder: Path) -> tuple[dict[str, Any], Any]:
-    from stream_cluster.report.contents import exported_clusters
+def _export(folder: Path) -> tuple[dict[str, Any], Layers]:
+    from stream_cluster.report.contents import exported_clusters, exported_themes
     from stream_cluster.state.export import read_manifest
 
     manifest = read_manifest(folder)
@@ -144,7 +180,7 @@ def _export(folder: Path) -> tuple[dict[str, Any], Any]:
         "bytes": sum(table["bytes"] for table in manifest["tables"].values()),
         **{name: manifest[name] for name in (*names, "vectors")},
     }
-    return facts, exported_clusters(folder, manifest)
+    return facts, [exported_clusters(folder, manifest), *exported_themes(folder, manifest)]
 
 
 def _moment(seconds: float | None) -> str | None:

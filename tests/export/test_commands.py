@@ -8,6 +8,7 @@ from stream_cluster import Engine
 from stream_cluster.base.errors import StreamClusterError
 from stream_cluster.cli import app
 from stream_cluster.state.folder import StateFolder
+from tests.engine.scripted import give_themes, topics
 from tests.support import blob
 
 
@@ -66,6 +67,30 @@ def test_inspect_a_state_folder(state):
     assert facts["service"]["offsets"] == {"in": {"0": 60}}
     assert "private" not in facts["service"]
     assert [cluster["size"] for cluster in facts["largest"]] == [30, 20]
+
+
+@pytest.mark.parametrize("source", ["saved", "exported"])
+def test_inspect_shows_names_keywords_and_themes(source, monkeypatch, tmp_path):
+    engine, clusters = topics()
+    _, (left, _, top) = give_themes(engine, monkeypatch, clusters)
+    engine.rename(left, "Orders"), engine.rename(clusters[0], "Deliveries")
+    engine.save(tmp_path / "saved"), engine.snapshot().export(tmp_path / "exported")
+    facts = json.loads(run("inspect", tmp_path / source, "--json"))
+    assert facts["themes"] == [2, 1]
+    wanted = {"name": "Deliveries", "keywords": ["parcel late"], "themes": [left, top]}
+    assert facts["largest"][0].items() >= wanted.items()
+    assert [theme["name"] for theme in facts["largest_themes"][0]] == ["Orders", None]
+    said = run("inspect", tmp_path / source)
+    assert all(words in said for words in ("Deliveries", "refund card", "Orders", "layer 1"))
+
+
+def test_inspect_reads_the_text_field(tmp_path):
+    metadata = [{"text": "parcel", "note": "kettle"}] * 20
+    Engine().partial_fit(blob(1, 20), metadata=metadata).save(tmp_path)
+    said = run("inspect", tmp_path, "--text-field", "note")
+    assert said.count("kettle") == 2 and "parcel" not in said
+    with pytest.raises(StreamClusterError, match="No item has the text field 'nose'"):
+        run("inspect", tmp_path, "--text-field", "nose")
 
 
 def test_inspect_an_empty_checkpoint(tmp_path):
