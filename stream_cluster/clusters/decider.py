@@ -17,7 +17,7 @@ from stream_cluster.clusters.joining import JoiningMethod, join
 from stream_cluster.clusters.method import GraphChange, Regrouping
 from stream_cluster.clusters.overview import Overview
 from stream_cluster.clusters.partition import Decisions, Partition
-from stream_cluster.clusters.refresh import Drawing, Schedule, draws_in_batch
+from stream_cluster.clusters.refresh import Drawing, Frozen, Schedule, draws_in_batch
 from stream_cluster.clusters.views import FrozenGraph, LiveGraph
 from stream_cluster.compute.arrays import distinct, where
 from stream_cluster.neighbors.found import Lists
@@ -47,9 +47,10 @@ class Decider:
         if live.size:
             self._method.restart(live, partition.groups[:-1].copy())
 
-    def frozen(self) -> FrozenGraph:
+    def frozen(self) -> Frozen:
         threads = self._live.graph.workers.count
-        return FrozenGraph(self._live, self._window.items.rows(), threads, whole=True)
+        graph = FrozenGraph(self._live, self._window.items.rows(), threads, whole=True)
+        return Frozen(graph, self._partition.groups[graph.slots])
 
     def decide(
         self,
@@ -64,6 +65,7 @@ class Decider:
         seen = GraphChange(change.added, change.dropped, change.reweighted, relinked.touched)
         moves, events = self._method.update(live, seen), []
         survey = self._method.take_survey()
+        partition.groups[moves.slots] = moves.groups  # A refresh may start from them.
         self._identity.absorb(change, window.points.capacity)
 
         drawn = drawing or self._scheduled_drawing(change)

@@ -13,6 +13,7 @@ from stream_cluster.base.settings import Settings
 from stream_cluster.base.types import Array, Slots
 from stream_cluster.clusters.auto import AutoMethod
 from stream_cluster.clusters.method import GraphChange
+from stream_cluster.clusters.proposals import improved_groups
 from stream_cluster.clusters.views import FrozenGraph
 from stream_cluster.compute.arrays import NO_SLOTS
 from stream_cluster.compute.cancelling import Cancelled, cancellation
@@ -31,10 +32,24 @@ class Drawing(NamedTuple):
     imposed: bool  # The caller chose the number of clusters.
 
 
+class Frozen(NamedTuple):
+    graph: FrozenGraph
+    groups: Slots  # As they were at that moment.
+
+
 def draw(
-    graph: FrozenGraph, settings: Settings, method: str, n_clusters: int | None, estimate: int = 0
+    frozen: Frozen,
+    settings: Settings,
+    method: str | None,
+    n_clusters: int | None,
+    estimate: int = 0,
 ) -> Drawing:
-    """`estimate` is the number of clusters to aim for, if one is known and none is imposed."""
+    """`estimate` is the number of clusters to aim for, if one is known and none is imposed.
+
+    With no method named, an automatic engine's groups are improved and not drawn afresh.
+    """
+    graph, plain = frozen.graph, method is None and not (n_clusters or draws_in_batch(settings))
+    method = method or settings.method
     if n_clusters is not None and n_clusters > graph.size:
         raise InputError(
             f"n_clusters={n_clusters} is more than the window's {graph.size} distinct vectors. "
@@ -42,7 +57,10 @@ def draw(
         )
     try:
         with serial_blas():  # A fork would hang a product that runs on BLAS's own threads.
-            groups = _groups(graph, settings, method, n_clusters, estimate)
+            if plain:
+                groups = improved_groups(graph, frozen.groups, settings)
+            else:
+                groups = _groups(graph, settings, method, n_clusters, estimate)
     except ShardLostError:
         raise  # No other method would do better.
     except Exception as error:
@@ -130,14 +148,14 @@ class Schedule:
         every = self._settings.refresh_every
         return every is not None and self._running is None and self._changes >= every
 
-    def run_now(self, graph: FrozenGraph) -> Drawing | RefreshError:
+    def run_now(self, frozen: Frozen) -> Drawing | RefreshError:
         self.forget()
         try:
-            return self._draw(graph)
+            return self._draw(frozen)
         except RefreshError as error:
             return _reported(error)
 
-    def start(self, graph: FrozenGraph) -> None:
+    def start(self, frozen: Frozen) -> None:
         self.forget()
         running = self._running = Future()
         cancel = self._cancel = threading.Event()
@@ -145,7 +163,7 @@ class Schedule:
         def run() -> None:
             cancellation.set(cancel)
             try:
-                running.set_result(self._draw(graph))
+                running.set_result(self._draw(frozen))
             except Cancelled:
                 pass
             except RefreshError as error:
@@ -175,12 +193,12 @@ class Schedule:
         if self._thread is not None:
             self._thread.join()
 
-    def _draw(self, graph: FrozenGraph) -> Drawing:
-        settings = self._settings
+    def _draw(self, frozen: Frozen) -> Drawing:
+        settings, graph = self._settings, frozen.graph
         if self._since_estimate >= _CHANGE_FOR_OTHERS * graph.size:
             self._since_estimate = self._estimate = 0
         n_clusters = settings.n_clusters and min(settings.n_clusters, graph.size)
-        drawing = draw(graph, settings, settings.method, n_clusters, self._estimate)
+        drawing = draw(frozen, settings, None, n_clusters, self._estimate)
         self._estimate = int(drawing.groups.max()) + 1
         return drawing
 

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from stream_cluster.base.types import Array, Slots
 from stream_cluster.clusters.auto.network import POINTS, SETTLED, SQUARES, alone
-from stream_cluster.clusters.auto.scale import NEGLIGIBLE, SAMPLE
+from stream_cluster.clusters.auto.scale import SAMPLE
 from stream_cluster.clusters.auto.survey import Survey
 from stream_cluster.compute.arrays import spans, spread, where
 
@@ -110,9 +110,8 @@ class Judge:
         return np.array([found[id(groups)] for groups in rungs])
 
     def _contrast(self, inner: Array, outer: Array) -> Array:
-        if self._even:  # It has no tight knots, and its distances can differ by any factor.
-            return np.asarray(np.log(np.clip(outer / inner, NEGLIGIBLE, NEGLIGIBLE**-2)))
-        return np.asarray((outer - inner) / np.maximum(inner, outer) ** DISTANCE_POWER)
+        power = 1.0 if self._even else DISTANCE_POWER  # An even cloud has no tight knots.
+        return np.asarray((outer - inner) / np.maximum(inner, outer) ** power)
 
 
 def _distinct(rungs: list[Slots]) -> list[Slots]:

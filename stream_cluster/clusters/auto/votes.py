@@ -9,6 +9,9 @@ from stream_cluster.clusters.auto.scale import Scale
 from stream_cluster.compute.kernels import kernel, step
 from stream_cluster.neighbors.found import LIST_LENGTH
 
+# Even along a line, the sixth neighbour is this many times as far as the fifth once in 250 lists.
+_GAP = 3.0
+
 
 def votes_of(scale: Scale, neighbors: Slots, distances: Floats, window: Floats) -> Floats:
     """For lists whose entries are rows of `window`, which holds the entries' own distances."""
@@ -37,6 +40,13 @@ def _reach(window: Floats, point: int, cosine: bool, copy: float) -> float:
     return 2 * outer * (outer / inner) ** 2 if copy < inner < np.inf else np.inf
 
 
+@step
+def _is_gap(lengths: Floats, place: int, copy: float) -> bool:
+    """Whether the list runs out of its own small group here, for want of anything nearer."""
+    last = np.float64(lengths[place - 1])
+    return bool(last * last > copy and lengths[place] > _GAP * last)
+
+
 @kernel
 def _weigh(
     neighbors: Slots,
@@ -55,6 +65,9 @@ def _weigh(
         count, mean = 0, 0.0
         while count < LIST_LENGTH and neighbors[row, count] >= 0:
             votes[row, count] = math.sqrt(_half_squared(distances[row, count], cosine))
+            if count > LIST_LENGTH // 4 and _is_gap(votes[row], count, copy):
+                votes[row, count] = 0
+                break
             mean += votes[row, count]
             count += 1
         nearest, total = np.float64(votes[row, 0]), 0.0
