@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from stream_cluster import InputError
+from stream_cluster import Engine, InputError
 from stream_cluster.report.contents import from_export
 from tests.engine.scripted import SUBJECTS, decide, give_themes, ids_of, topics
 
@@ -87,3 +87,22 @@ def test_an_export_holds_themes_names_and_keywords(themed, format, tmp_path):
         map(described, snapshot.theme_layers)
     )
     assert ("'=SUM" in (tmp_path / f"themes.{format}").read_text("latin-1")) == (format == "csv")
+
+
+def test_a_reader_of_events_and_a_replay_hold_the_snapshots_themes():
+    """With the method's own themes, on topics that come and go within broader ones."""
+    rng, held = np.random.default_rng(0), {}
+    centres = np.repeat(rng.normal(size=(6, 32)), 6, axis=0) + rng.normal(0, 0.5, (36, 32))
+    engine, twin, layers = Engine(window=600, n_jobs=1), Engine(window=600, n_jobs=1), set()
+    engine.internal.record()
+    for step, rows in enumerate([100] * 10 + [900, 100]):
+        X = centres[(step + rng.integers(0, 24, rows)) % 36] + rng.normal(0, 0.1, (rows, 32))
+        for event in engine.ingest(X).events:
+            if event.kind == "themed":
+                held[event.cluster] = event.others
+        twin.internal.replay(engine.internal.drain())
+        snapshot = engine.snapshot()
+        assert all(held.get(one.id, ()) == one.themes for one in snapshot.clusters)
+        assert twin.snapshot().themes.tolist() == snapshot.themes.tolist()
+        layers.add(snapshot.themes.shape[1])
+    assert max(layers) > 0
