@@ -21,7 +21,7 @@ from stream_cluster.report.contents import Contents
 
 COLOURS = 12  # As many as model.js has.
 
-_ASPECT = 1.45
+_ASPECT = 1.25
 _COVERAGE = 0.5  # Of the page by discs, before they are pushed apart.
 _GAP = 1.08
 _TSNE_CLUSTERS = 2000

@@ -42,6 +42,9 @@ class Updater {
   async load(fresh) {
     if (!byId("sign-in").hidden) return;
     if (!data && !(await this.enter())) return;
+    if (data && !fresh && getSelection().type === "Range" && !document.activeElement.matches("input")) {
+      return showStatus("Paused while text is selected", "waiting");
+    }
     const raw = await service.newData({ fresh });
     showStatus(service.canChange ? "Live" : "Live, view only", "live");
     if (!raw) return;
@@ -94,8 +97,8 @@ class Completer {
   render() {
     if (!data.sampled) return;
     const { cluster, query } = choice;
-    if (cluster !== null && this.isNew("cluster", cluster)) this.complete("cluster", cluster, "members", { cluster });
-    if (found && this.isNew("query", query)) {
+    if (this.isNew("cluster", cluster) && cluster !== null) this.complete("cluster", cluster, "members", { cluster });
+    if (this.isNew("query", query) && found) {
       const words = stemsOf(query).map((stem) => ["word", stem]);
       pause(TYPING_PAUSE_MS).then(() => choice.query === query && this.complete("query", query, "candidates", words));
     }
@@ -111,7 +114,7 @@ class Completer {
     try {
       const items = await service.items(parameters);
       await updater.released;
-      if (choice[part] !== value) return delete this.asked[part];
+      if (choice[part] !== value) return;
       Object.assign(fetched, { [part]: value, [list]: items });
       renderViews();
     } catch (error) {

@@ -42,7 +42,8 @@ class Service {
     if (this.space !== null && path !== "page/access") parameters.set("space", this.space);
     if (sessionStorage.token) headers.Authorization = `Bearer ${sessionStorage.token}`;
     if (/[^ -~]/.test(sessionStorage.token ?? "")) throw new ServiceError("That is not a token.", 401);
-    const reply = await fetch(`api/${path}?${parameters}`, { cache: "no-store", headers, signal: AbortSignal.timeout(60_000), ...options })
+    const address = `api/${path}${parameters.size ? "?" : ""}${parameters}`;
+    const reply = await fetch(address, { cache: "no-store", headers, signal: AbortSignal.timeout(60_000), ...options })
       .catch(() => Promise.reject(new ServiceError("The service cannot be reached.")));
     if (reply.ok || reply.status === 304) return reply;
     const { detail } = await reply.json().catch(() => ({}));
