@@ -1,0 +1,1 @@
+"""Requests and replies. They reach a service only through a `Backend`."""

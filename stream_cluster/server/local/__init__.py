@@ -1,0 +1,1 @@
+"""`stream-cluster serve`: a service whose input is requests, and whose journal is on its disk."""
