@@ -4,17 +4,19 @@ import ipaddress
 import signal
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import psutil
 import pytest
 
-from stream_cluster import Engine, ShardLostError
+from stream_cluster import Engine, ShardLostError, Spaces
 from tests import broker as kafka
 from tests.engine.oracles import recall
 from tests.service.harness import Pipeline, Process, assert_whole, upserts, wait_for
 from tests.sharding.isolation import add_node, insist_on_isolation, local_cluster
 from tests.sharding.streams import assert_same_window, feed, sizes, space_of, topics
+from tests.spaces.streams import Follower, tenant_batches
 from tests.support import require
 
 
@@ -36,7 +38,8 @@ def actors(engine):
 def running_actors():
     """Ours alone: the namespace hides every other process."""
     everyone = psutil.process_iter(["cmdline"])
-    return [each for each in everyone if "".join(each.info["cmdline"] or []).startswith("ray::Sh")]
+    titles = ("ray::Shard", "ray::SpaceActor")
+    return [each for each in everyone if "".join(each.info["cmdline"] or []).startswith(titles)]
 
 
 def wait_until_no_actor_runs():
@@ -105,6 +108,23 @@ def test_an_actor_killed_under_kafka_loses_and_doubles_nothing(cluster, tmp_path
     assert np.array_equal(
         (snapshot := Engine.load(state).snapshot()).vectors, X[snapshot.ids.astype(int)]
     )
+
+
+def test_whole_spaces_survive_killed_actors(cluster, tmp_path):
+    wait_until_no_actor_runs()
+    follower = Follower()
+    with Spaces(shards=2, ray_address=cluster.address, window=100, n_jobs=1) as spaces:
+        for number, batch in enumerate(tenant_batches(tuple("abcdef"), batches=8)):
+            if number in (3, 6):
+                victim = running_actors()[0]
+                victim.suspend()  # So that it dies with the batch under way.
+                threading.Timer(0.5, victim.kill).start()
+            follower.follow(batch, spaces.ingest(**batch))
+        assert len(running_actors()) == 2
+        follower.assert_matches(spaces)
+        spaces.save(tmp_path / "saved")
+    follower.assert_matches(Spaces.load(tmp_path / "saved"))
+    wait_until_no_actor_runs()
 
 
 def test_a_lost_node_is_reported_and_the_checkpoint_loads_on_the_rest(cluster, tmp_path):
