@@ -105,13 +105,13 @@ function askSplit(cluster, items, done = () => {}) {
 }
 
 function askTeach(cluster, items, done) {
-  const names = new Set(present(data.clusters.map(({ name }) => name)));
+  const names = updater.taught.categories;
   const field = textField("Category", { name: "name", required: true, value: cluster.id === NO_CLUSTER ? "" : (cluster.name ?? "") });
   field.lastChild.setAttribute("list", "categories");
   ask({
     title: `Teach a category from ${counted(items.length, "example")}`,
     help: "Items like these will go to this category, even after the examples are gone. Give a new name or one in use.",
-    fields: [field, element("datalist", { id: "categories" }, ...[...names].map((value) => element("option", { value }))), itemSample(items)],
+    fields: [field, element("datalist", { id: "categories" }, ...names.map((value) => element("option", { value }))), itemSample(items)],
     verb: "Teach",
     submit: ({ name }) =>
       correct({ op: "teach", ids: items.map(idOf), names: items.map(() => name.trim()) }, "Taught.").then(done).then(() => renderViews()),

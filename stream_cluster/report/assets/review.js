@@ -57,34 +57,36 @@ class Questions {
   }
 }
 
-const TAUGHT = { teach: "Category", merge: "Merge", split: "Split", answer: "Answer", rename: "Name" };
+const TAUGHT = { teach: "Category", merge: "Merge", split: "Split", answer: "Answer" };
 
 // What people have told the engine and still holds.
 class TaughtList {
   constructor() {
     this.list = new LazyList(byId("taught-scroll"), byId("taught"));
+    this.categories = [];
   }
 
   show(corrections) {
+    this.categories = corrections.filter(({ op }) => op === "teach").map(({ name }) => name);
     keepingFocus(() => this.list.show(corrections, (correction) => this.row(correction)));
     if (!corrections.length) byId("taught").append(element("li", { className: "empty" }, "Nothing yet."));
   }
 
   row({ op, name, clusters, items, withdraw }) {
     const key = toJson(withdraw);
-    const links = [...new Set(clusters)].map(clusterOf).map((cluster) =>
-      cluster.ended && name ? name : clusterLink(cluster, { key: `${key} ${cluster.id}` }));
-    const subject = links.length ? links.flatMap((link, place) => [place ? " and " : "", link]) : [name];
+    const living = data.clusters.filter(({ id }) => clusters.includes(id));
+    const links = living.flatMap((cluster, place) => [place ? " and " : "", clusterLink(cluster, { key: `${key} ${cluster.id}` })]);
+    const subject = links.length ? links : [name ? `${name} (no items now)` : "No items now"];
     const confirm = () => ask({
       title: `Withdraw this ${TAUGHT[op].toLowerCase()}?`,
       help: "Its items stay, and are grouped automatically again.",
-      fields: [element("p", { dir: "auto" }, ...subject.map((part) => part?.textContent ?? part))],
+      fields: [element("p", { dir: "auto" }, ...subject.map((part) => part.textContent ?? part))],
       verb: "Withdraw",
       submit: () => correct(withdraw, "Withdrawn."),
     });
     return element("li", {},
       note(TAUGHT[op]),
-      element("span", { className: "text" }, ...subject, items > 0 && note(` · ${counted(items, op === "teach" ? "example" : "item")}`)),
+      element("span", { className: "text" }, ...subject, items > 0 && note(` · ${counted(items, "example")}`)),
       service.canChange && textButton("Withdraw", confirm, { key }));
   }
 }
