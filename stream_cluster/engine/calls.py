@@ -74,10 +74,10 @@ class Calls:
             )
 
     def refresh(self, method: str | None = None, *, n_clusters: int | None = None) -> Update:
-        """Redraw the clusters now, by the engine's own method unless another is named."""
+        """Redraw the clusters now by `method`. With none, an automatic engine's are improved."""
         with self._internal.changing() as core:
             settings = core.settings
-            method = checked("method", settings.method if method is None else method)
+            method = None if method is None else checked("method", method)
             n_clusters = checked("n_clusters", n_clusters)
             if core.live.size == 0:
                 return self._internal.change(Operation())

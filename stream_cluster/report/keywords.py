@@ -105,15 +105,15 @@ def terms_in(text: str) -> set[str]:
     return terms
 
 
-@lru_cache(maxsize=1 << 16)
 def _word(token: str) -> str:
     """The token as a keyword, or "" if it cannot be one."""
-    word = token.removesuffix("'s")
-    if _IS_UNSPACED(word):
-        return word
-    if word in STOP_WORDS or _CONTRACTION(word) or not any(map(str.isalpha, word)):
-        return ""
-    return word if 2 <= len(word) <= _MAX_TERM_LENGTH else ""
+    if not (token.isascii() and token.isalpha()):  # Most are, and need none of this.
+        token = token.removesuffix("'s")
+        if _IS_UNSPACED(token):
+            return token
+        if _CONTRACTION(token) or not any(map(str.isalpha, token)):
+            return ""
+    return token if 2 <= len(token) <= _MAX_TERM_LENGTH and token not in STOP_WORDS else ""
 
 
 def _without_repeats(terms: list[str], counts: Array) -> list[str]:
@@ -130,7 +130,7 @@ def _without_repeats(terms: list[str], counts: Array) -> list[str]:
     return [term for term, _, _ in chosen]
 
 
-@lru_cache(maxsize=1 << 14)
+@lru_cache(maxsize=1 << 11)
 def _stem(word: str) -> str:
     """Just enough to keep "charge", "charges" and "charged" from filling one list."""
     return re.sub(r"(?<=...)(ing|ie[sd]|ed|es|[sey])$", "", word)
