@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from stream_cluster.base.errors import StreamClusterError
-from stream_cluster.cli import cluster, demo, export, inspect, produce, report, review, run
+from stream_cluster.cli import cluster, demo, export, inspect, produce, report, review, run, serve
 from stream_cluster.cli.exits import exit_code, fail
 from stream_cluster.cli.flags import SectionedCommand
 
@@ -52,6 +52,7 @@ for _command in (
     demo.demo,
     cluster.cluster,
     run.run,
+    serve.serve,
     produce.produce,
     export.export,
     report.report,
