@@ -1,0 +1,178 @@
+"""The live page in a real browser, against the real server."""
+
+import contextlib
+
+import pytest
+from selenium.webdriver import Keys
+
+from stream_cluster.connectors.decoding import Layout
+from stream_cluster.report import live
+from tests.report.reader import on_both_screens
+from tests.report.samples import HOSTILE, NOW
+from tests.server.running import served
+from tests.support import blob
+
+TOPICS = ("late parcel", "password reset", "refund request", "app crash")
+WRITER, VIEWER = "writer-0123456789abcdef", "viewer-0123456789abcdef"
+LAYOUT = Layout(keep=("text",), time_field="time")
+FIRST_ID = 2**62 + 1  # Past what a JavaScript number holds.
+
+
+def topic_records(topic, size, text=None, **fields):
+    return [
+        {
+            "id": FIRST_ID + 1000 * topic + row,
+            "embedding": vector,
+            "text": text or f"{TOPICS[topic]}, case{topic}x{row}",
+            "time": NOW + 3600 * topic + 60 * row,
+            **fields,
+        }
+        for row, vector in enumerate(blob(topic, size).tolist())
+    ]
+
+
+def add_topic(server, *arguments, **fields):
+    server.post("/api/items", topic_records(*arguments, **fields))
+
+
+def together(server, one, other):
+    return server.item(one)["cluster"] == server.item(other)["cluster"]
+
+
+@pytest.fixture
+def start(reader, tmp_path):
+    with contextlib.ExitStack() as stack:
+
+        def start(layout=LAYOUT, **options):
+            return stack.enter_context(served(tmp_path / "state", layout=layout, **options))
+
+        yield start
+        reader.browser.get("about:blank")  # Or the page would go on asking a server that is gone.
+
+
+@pytest.fixture
+def server(start):
+    server = start()
+    for topic, size in enumerate((40, 30, 20)):
+        add_topic(server, topic, size)
+    return server
+
+
+@pytest.fixture
+def page(reader, server):
+    reader.open(server.url)
+    assert reader.names() == list(TOPICS[:3])
+    return reader
+
+
+def confirm(page):
+    page.click("dialog .primary")
+    page.wait(lambda: not page.find("dialog"))
+
+
+def test_it_updates_by_itself_and_keeps_the_readers_place(page, server):
+    page.click("tr.cluster", "password")
+    page.click(".details input")
+    add_topic(server, 3, 50)
+    page.wait(lambda: page.names()[0] == "app crash")
+    assert (page.texts("#totals dd")[0], page.chosen()) == ("140", ["password reset"])
+    assert page.run("return document.activeElement.checked")
+
+    script = "return performance.getEntriesByType('resource').map((one) => one.%s)"
+    page.wait(lambda: 304 in page.run(script % "responseStatus"))
+    assert all(address.startswith(server.url) for address in page.run(script % "name"))
+
+
+@on_both_screens
+def test_renaming_by_keyboard_with_markup_in_the_name(page):
+    page.tab_to("late parcel")
+    page.press(Keys.ENTER)
+    page.tab_to("Rename")
+    page.press(Keys.ENTER, HOSTILE[1])
+    assert page.is_on_screen("dialog .primary")
+    page.press(Keys.ENTER)
+    page.wait(lambda: page.focused() == "Rename")
+    assert page.chosen() == [HOSTILE[1]]
+    assert page.run("return [window.hacked, document.images.length]") == [None, 0]
+
+    page.press(Keys.ENTER, "Not this", Keys.ESCAPE)
+    page.wait(lambda: page.focused() == "Rename")
+    assert page.chosen() == [HOSTILE[1]]
+    page.press(Keys.ENTER, Keys.BACKSPACE, Keys.ENTER)
+    page.wait(lambda: page.chosen() == ["late parcel"])
+
+
+def test_splitting_off_what_a_search_found(page, server):
+    page.search("case0x1")
+    page.click("tr.cluster")
+    page.click(".details button", "Split off")
+    assert page.texts("#message") == ["First tick the items in the lists below."]
+    page.click(".details button", "Tick all")
+    page.click(".details button", "Split off 1 item")
+    confirm(page)
+    assert not together(server, FIRST_ID + 1, FIRST_ID + 2)
+    assert page.texts("#totals dd")[1] == "4"
+
+
+def test_answering_a_question_and_undoing_it(page, server):
+    page.click("#question button", "Ask me")
+    asked = page.wait(lambda: page.texts("#question blockquote .note"))
+    ids = [int(facts.rpartition(" ")[2]) for facts in asked]
+    before = together(server, *ids)
+    assert page.focused() == "Yes"
+    page.press(*[Keys.TAB] * before, Keys.ENTER)
+    page.wait(lambda: page.find("#question button", "Undo"))
+    assert together(server, *ids) != before
+    assert page.texts("#question blockquote .note") != asked
+    page.click("#question button", "Undo")
+    page.wait(lambda: page.texts("#question blockquote .note") == asked)
+    assert page.texts("#message") == ["Taken back."]
+
+
+def test_a_refused_change_is_explained(page):
+    page.click("tr.cluster")
+    page.click(".details button", "Rename")
+    page.browser.execute_cdp_cmd("Input.insertText", {"text": "long " * 1000})
+    page.press(Keys.ENTER)
+    assert "name" in page.wait(lambda: page.texts("dialog .problem")[0])
+    assert all("api/corrections" in error for error in page.errors())
+
+
+def test_a_sampled_page_still_finds_and_downloads_every_item(reader, server, monkeypatch):
+    monkeypatch.setattr(live, "MOST_ITEMS", 15)
+    page = reader.open(server.url)
+    assert "a sample of 15 items" in page.texts("#map-note")[0]
+    page.search("Parcels")
+    page.wait(lambda: page.texts("#found") == ["Found 1 cluster and 40 items"])
+    page.click("tr.cluster")
+    page.wait(lambda: "late parcel, case0x39" in page.texts("[aria-label='Newest items'] .text"))
+    assert [int(row["id"]) for row in page.download()] == list(range(FIRST_ID, FIRST_ID + 40))
+
+
+@on_both_screens
+def test_hundreds_of_clusters_stay_in_place_through_an_update(reader, start):
+    server = start(engine={"method": "finch", "n_clusters": 220, "min_cluster_size": 1})
+    topics = (topic_records(topic, 2, f"topic{topic}x") for topic in range(220))
+    server.post("/api/items", [record for records in topics for record in records])
+    page = reader.open(f"{server.url}/#cluster={server.item(FIRST_ID + 200_000)['cluster']}")
+    assert (page.texts("#totals dd")[1], page.chosen()) == ("220", ["topic200x"])
+    page.click(".details button", "Rename")
+    page.press("Found it")
+    confirm(page)
+    assert page.chosen() == ["Found it"]
+    assert page.is_on_screen("tr.open .name")
+
+
+def test_it_says_when_the_service_is_out_of_reach_and_recovers(page):
+    def block(*patterns):
+        page.browser.execute_cdp_cmd("Network.enable", {})
+        page.browser.execute_cdp_cmd("Network.setBlockedURLs", {"urls": patterns})
+
+    block("*/api/*")
+    try:
+        page.wait(lambda: "cannot be reached" in page.texts("#status")[0])
+        assert page.names() == list(TOPICS[:3])
+    finally:
+        block()
+    page.wait(lambda: page.texts("#status") == ["Live"])
+    assert all("api/page" in error for error in page.errors())
