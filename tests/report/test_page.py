@@ -196,6 +196,7 @@ def test_the_search_matches_words_whatever_the_quotes_or_plural(page):
         ("t251", "Found 1 cluster and 1 item"),
         ("money", "Found 2 clusters and 0 items"),
         ("#3", "Found 1 cluster and 0 items"),
+        ('"late my"', "Found 1 cluster and 35 items with these words, though not as a phrase"),
         ("hopping", "Nothing matches"),
     ]:
         page.search(query)

@@ -91,7 +91,8 @@ class ClusterList {
     const clusters = counted(shown.filter(({ id }) => id !== NO_CLUSTER).length, "cluster");
     if (!found) return theme ? clusters + within : choice.theme === null ? "" : "That theme has ended.";
     const items = shown.reduce((sum, { id }) => sum + found.hits.get(id).items.length, 0);
-    return shown.length ? `Found ${clusters} and ${counted(items, "item")}${within}` : `Nothing matches${within}`;
+    const how = found.apart ? " with these words, though not as a phrase" : "";
+    return shown.length ? `Found ${clusters} and ${counted(items, "item")}${within}${how}` : `Nothing matches${within}`;
   }
 
   rows(cluster) {

@@ -87,7 +87,7 @@ class MapView {
     const chosen = data.clusters.find(({ id }) => id === choice.cluster);
     const [ink, soft] = [cssColour("ink"), cssColour("stray")];
     for (const cluster of new Set(present([chosen, ...data.clusters]))) {
-      if (labels.boxes.length >= (width * height) / 9000) break;
+      if (labels.boxes.length >= (width * height) / 12000) break;
       const [{ x, y }, radius] = [pixel(cluster), cluster.radius * scale];
       const isBright = !isLit || lit.get(cluster).length > 0;
       if (x < 0 || y < 8 || x > width || y > height - 8 || (!isBright && !chosen)) continue;
@@ -96,7 +96,7 @@ class MapView {
       const lines = words.length ? short(words) : [String(cluster.id)];
       // Above a small disc, or the label would hide the very dots that are highlighted.
       const lift = isLit && isBright && radius < 24 ? radius + 7 * lines.length + 2 : 0;
-      const aside = radius > 16 ? [y + 0.6 * radius + 12, y - 0.6 * radius - 12] : [];
+      const aside = radius > 22 ? [y + 0.6 * radius + 12, y - 0.6 * radius - 12] : [];
       labels.draw({ cluster }, lines, x, Math.max(y - lift, 14), ...aside);
     }
   }

@@ -38,7 +38,7 @@ function termsOf(query) {
 }
 
 function patternOf(words, { unfinished = false } = {}) {
-  const spelt = (form) => [...form].map((letter) => letter.replace(/[\\^$.*+?()[\]{}|/]/, "\\$&")).join("'?");
+  const spelt = (form) => [...form].map((letter) => letter.replace(/[\\^$.*+?()[\]{}|/]/, "\\$&")).join("['-]?");
   const isSpaced = (letter) => new RegExp(LETTER, "u").test(letter) && !UNSPACED.test(letter);
   const letters = [...words.join("")];
   const body = words.map((word) => `(?:${formsOf(word).map(spelt).join("|")})`).join(String.raw`[^\p{L}\p{N}]{0,3}`);
@@ -57,10 +57,14 @@ function stemsOf(query) {
 function search(query) {
   const terms = termsOf(query);
   if (!terms.length) return null;
-  const whole = searchWith(query, terms.map((words) => patternOf(words)));
-  if (whole.hits.size || !/[\p{L}\p{N}]$/u.test(query)) return whole;
-  // The reader may still be typing the last word.
-  return searchWith(query, terms.map((words) => patternOf(words, { unfinished: words === terms.at(-1) })));
+  let result = searchWith(query, terms.map((words) => patternOf(words)));
+  if (!result.hits.size && /[\p{L}\p{N}]$/u.test(query)) { // The reader may still be typing the last word.
+    result = searchWith(query, terms.map((words) => patternOf(words, { unfinished: words === terms.at(-1) })));
+  }
+  if (!result.hits.size && terms.flat().length > terms.length) {
+    result = { ...searchWith(query, terms.flat().map((word) => patternOf([word]))), apart: true };
+  }
+  return result;
 }
 
 function searchWith(query, patterns) {

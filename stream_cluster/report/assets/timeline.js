@@ -3,6 +3,7 @@
 
 const BANDS = 14; // More are too thin to name.
 const LANE_HEIGHT = 18;
+const TICK_WIDTH = 96;
 
 function roundTicks(peak) {
   const rough = Math.max(peak / 5, 1);
@@ -122,10 +123,11 @@ class TimelineChart {
     const days = timed ? (times.at(-1) - times.find((time) => time !== null)) / 86400 : 0;
     const writeTime = timeWriter(
       days > 200 ? { ...DAY, year: "numeric" } : days > 10 ? DAY : days > 0.5 ? { ...DAY, ...CLOCK } : { ...CLOCK, second: "2-digit" });
-    const ticks = Math.max(Math.floor(width / 105), 2);
-    const samples = new Set(Array.from({ length: ticks }, (_, tick) => this.sampleAt(left + (width * (tick + 0.5)) / ticks)));
-    for (const at of samples) {
-      const x = Math.max(left + 16, Math.min(this.x(seen[at]), left + width - 30));
+    let free = left + 24; // Where the next tick has room.
+    for (const at of seen.keys()) {
+      const x = Math.min(this.x(seen[at]), left + width - 30);
+      if (x < free) continue;
+      free = x + TICK_WIDTH;
       const rows = [number(counts[at]), number(seen[at]), times[at] === null ? "" : writeTime(times[at])];
       rows.forEach((text, row) => context.fillText(text, x, rowY(row)));
     }
