@@ -7,8 +7,10 @@ from typing import Any
 import orjson
 
 from stream_cluster.base.errors import InputError
+from stream_cluster.base.inputs import as_name
 from stream_cluster.base.results import Update
 from stream_cluster.base.types import ItemId
+from stream_cluster.engine.checks import checked_topic
 from stream_cluster.engine.engine import Engine
 
 MAX_BYTES = 1 << 20
@@ -19,6 +21,8 @@ _FIELDS = {
     "merge": ("cluster", "other"),
     "split": ("ids",),
     "rename": ("cluster", "name"),
+    "teach": ("ids", "names"),
+    "forget": ("lesson",),
 }
 
 
@@ -47,6 +51,15 @@ class Correction:
         pair = [self.fields[name] for name in ("a", "b") if name in self.fields]
         return list(self.fields.get("ids", pair))
 
+    def check(self, engine: Engine) -> None:
+        """Refuse it as `apply` would, and change nothing."""
+        with engine.internal.reading() as core:
+            if self.op != "rename":
+                core.corrections.check({"op": self.op, **self.fields})
+                return
+            name = None if self.fields["name"] is None else as_name(self.fields["name"])
+            core.corrections.renaming(checked_topic(core, self.fields["cluster"]), name)
+
     def apply(self, engine: Engine) -> Update:
         fields = self.fields
         if self.op == "answer":
@@ -57,7 +70,37 @@ class Correction:
             return engine.merge(fields["cluster"], fields["other"])
         if self.op == "rename":
             return engine.rename(fields["cluster"], fields["name"])
+        if self.op == "teach":
+            return engine.teach(fields["ids"], fields["names"])
+        if self.op == "forget":
+            return engine.forget(fields["lesson"])
         return engine.split(fields["ids"])
+
+
+def lasting(engine: Engine) -> list[dict[str, Any]]:
+    """The lessons and answers in force, each with the message that takes it back."""
+    with engine.internal.reading() as core:
+        lessons, answers = core.corrections.lessons(), core.corrections.answers()
+    return [
+        {
+            "op": "teach" if lesson.kind == "category" else lesson.kind,
+            "name": lesson.name,
+            "clusters": [lesson.cluster] if lesson.cluster >= 0 else [],
+            "items": lesson.size,
+            "withdraw": {"op": "forget", "lesson": lesson.id},
+        }
+        for lesson in lessons
+    ] + [
+        {
+            "op": "answer",
+            "name": None,
+            "clusters": [],
+            "items": 2,
+            "same": same,
+            "withdraw": {"op": "withdraw", "a": a, "b": b},
+        }
+        for a, b, same in answers
+    ]
 
 
 def _check_field(op: str, name: str, message: dict[str, Any]) -> None:
@@ -65,6 +108,11 @@ def _check_field(op: str, name: str, message: dict[str, Any]) -> None:
     if name == "name":
         sound = name in message and isinstance(value, str | None)
         wanted = "text, or null to withdraw it"
+    elif name == "names":
+        sound = all(isinstance(one, str) for one in (value if isinstance(value, list) else [value]))
+        wanted = "a list with one name per id, or one name for all"
+    elif name == "lesson":
+        sound, wanted = _is_id(value), "a lesson's id or a category's name"
     elif name == "same":
         sound, wanted = isinstance(value, bool), "true or false"
     elif name == "ids":

@@ -2,6 +2,8 @@
 
 import math
 import re
+import reprlib
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, ValuesView
 from contextlib import suppress
 from datetime import UTC, date, datetime
@@ -183,6 +185,19 @@ def as_ids(ids: Any, rows: int | None) -> Array:
         if isinstance(value, str) != textual:
             raise _refuse(row, "ids mix integers and strings; use one kind")
     return objects([str(value) for value in values]) if textual else np.array(values, np.int64)
+
+
+def as_name(given: Any) -> str:
+    """One line of text, without the spaces around it."""
+    name = given.strip() if isinstance(given, str) else ""
+    if not 0 < len(name) <= limits.MAX_NAME_CHARACTERS or any(
+        unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") for char in name
+    ):
+        raise InputError(
+            f"The name {reprlib.repr(given)} is not valid: use one line of text, of 1 to "
+            f"{limits.MAX_NAME_CHARACTERS} characters and with no control codes."
+        )
+    return str(name)
 
 
 def id_fault(value: Any) -> str | None:

@@ -110,6 +110,18 @@ class Matches:
     distances: Floats
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Lesson:
+    """Something that a person taught, and that lasts until it is forgotten."""
+
+    id: int  # For `forget`. It is no cluster's id, and is never reused.
+    kind: Literal["category", "merge", "split"]
+    name: str | None  # A category's.
+    cluster: int  # A category keeps its own with no items. The others then have -1.
+    size: int
+    examples: int  # The vectors that are kept for it.
+
+
 class Exemplar(NamedTuple):
     """One of the items nearest a cluster's centroid."""
 

@@ -42,7 +42,7 @@ class Memory:
         events = decisions.events
         captions.follow(events, decisions.keywords, decisions.sources)
         if decisions.themes or any(event.kind in ("expired", "merged") for event in events):
-            captions.keep(set(partition.sizes).union(*partition.themes.values()))
+            captions.keep(set(partition.sizes).union(partition.lasting, *partition.themes.values()))
         self._quoted.update(event.exemplar.id for event in events if event.exemplar)
         self.history = self.history.with_events(sequence, window.items_seen, events)
         self.history = self.history.with_sizes(window.items_seen, window.clock, partition.sizes)

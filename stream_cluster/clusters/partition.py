@@ -30,6 +30,7 @@ class Decisions:
     typical_distance: float | None
     # Of the clusters whose themes change, finest first.
     themes: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    lessons: dict[int, int] = field(default_factory=dict)  # Each one's cluster, if that changes.
     # By an alert's cluster: the burst's rows in the item log, best first. Not recorded.
     evidence: dict[int, Slots] = field(default_factory=dict)
     # From the narrator: clusters' and themes' new keywords, and the source of each.
@@ -48,6 +49,7 @@ class Partition:
         self.first_seen: dict[int, float] = {}
         self.aliases: dict[int, int] = {}  # Oldest merge first.
         self.themes: dict[int, tuple[int, ...]] = {}  # By cluster, finest first; none is empty.
+        self.lasting: set[int] = set()  # Ids that do not end when they have no items.
         self.next_id = 0
         self.smallest = smallest
 
@@ -84,6 +86,10 @@ class Partition:
                 self.themes.pop(cluster, None)
         for event in decisions.events:
             self._follow(event)
+        for cluster in self.lasting:
+            if not self.sizes[cluster]:
+                self.sizes.pop(cluster, None)
+                self.themes.pop(cluster, None)
         self.next_id, self.smallest = decisions.next_id, decisions.smallest
 
         items = self._window.items
@@ -98,7 +104,7 @@ class Partition:
     def resolve(self, cluster: int) -> int:
         while cluster in self.aliases:
             cluster = self.aliases[cluster]
-        return cluster if cluster in self.sizes else NOISE
+        return cluster if cluster in self.sizes or cluster in self.lasting else NOISE
 
     def is_theme(self, id: int) -> bool:
         return any(id in themes for themes in self.themes.values())

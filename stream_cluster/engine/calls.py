@@ -10,11 +10,11 @@ import numpy as np
 
 from stream_cluster.base import inputs, limits
 from stream_cluster.base.errors import InputError
-from stream_cluster.base.results import Event, Explanation, Matches, Update
+from stream_cluster.base.results import Event, Explanation, Lesson, Matches, Update
 from stream_cluster.base.settings import checked
 from stream_cluster.base.types import Array, ItemId, Labels
 from stream_cluster.clusters.refresh import draw, draws_in_batch
-from stream_cluster.engine.checks import checked_columns, checked_ids, checked_name, checked_topic
+from stream_cluster.engine.checks import checked_columns, checked_ids, checked_topic
 from stream_cluster.engine.core import Core, Operation
 from stream_cluster.engine.internal import Internal
 from stream_cluster.engine.query import query
@@ -140,26 +140,45 @@ class Calls:
         return self._correct({"op": "answer", "a": a, "b": b, "same": same})
 
     def withdraw(self, a: ItemId, b: ItemId) -> Update:
-        """Take back the answer about two items."""
+        """Take back the answer about two items, or else the merge or split that decides them."""
         return self._correct({"op": "withdraw", "a": a, "b": b})
 
     def merge(self, cluster: int, other: int) -> Update:
-        """Join two clusters for good. The larger keeps its id."""
+        """Join two clusters until it is withdrawn. A category keeps its id, or else the larger."""
         return self._correct({"op": "merge", "cluster": cluster, "other": other})
 
     def split(self, ids: Any) -> Update:
-        """Make these items of one cluster a cluster of their own, for good."""
+        """Make these items of one cluster a cluster of their own, until it is withdrawn."""
         return self._correct({"op": "split", "ids": ids})
 
     def rename(self, cluster: int, name: str | None) -> Update:
-        """Name a cluster or a theme for as long as it lasts. None withdraws the name."""
-        name = None if name is None else checked_name(name)
+        """Name a cluster or a theme for as long as it lasts. None withdraws the name.
+
+        A taught category is known by its name, so None also forgets it.
+        """
+        name = None if name is None else inputs.as_name(name)
         with self._internal.changing() as core:
             id, partition = checked_topic(core, cluster), core.partition
             parts = [id, *(part for part, themes in partition.themes.items() if id in themes)]
             size = sum(partition.sizes[part] for part in parts)
             event = Event(kind="renamed", cluster=id, size=size, time=core.window.clock, name=name)
+            if request := core.corrections.renaming(id, name):
+                return self._correct(request)
             return self._internal.change(Operation(events=(event,)))
+
+    def teach(self, ids: Any, names: Any) -> Update:
+        """These stored items are examples of these categories: one name per id, or one for all."""
+        return self._correct({"op": "teach", "ids": ids, "names": names})
+
+    def lessons(self) -> tuple[Lesson, ...]:
+        """The categories, merges and splits that last, oldest first."""
+        with self._internal.reading() as core:
+            return core.corrections.lessons()
+
+    def forget(self, lesson: Lesson | int | str) -> Update:
+        """Withdraw one of `lessons()`, given as it is, by its id or by a category's name."""
+        lesson = lesson.id if isinstance(lesson, Lesson) else lesson
+        return self._correct({"op": "forget", "lesson": lesson})
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a checkpoint folder, atomically. Other threads go on ingesting meanwhile."""
@@ -198,4 +217,6 @@ class Calls:
 
     def _correct(self, request: dict[str, Any]) -> Update:
         with self._internal.changing() as core:
-            return self._internal.change(Operation(correction=core.corrections.check(request)))
+            record = core.corrections.check(request)
+            events = core.corrections.events(record)
+            return self._internal.change(Operation(correction=record, events=events))

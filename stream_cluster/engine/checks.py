@@ -1,13 +1,12 @@
 """Check a call's input against the engine as it is, before anything changes."""
 
 import reprlib
-import unicodedata
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from stream_cluster.base import inputs, limits
+from stream_cluster.base import inputs
 from stream_cluster.base.errors import InputError
 from stream_cluster.base.results import read_only
 from stream_cluster.base.types import Array
@@ -66,17 +65,7 @@ def checked_topic(core: Core, given: Any) -> int:
     )
 
 
-def checked_name(given: Any) -> str:
-    """One line of text, without the spaces around it."""
-    name = given.strip() if isinstance(given, str) else ""
-    if not 0 < len(name) <= limits.MAX_NAME_CHARACTERS or any(
-        unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") for char in name
-    ):
-        raise InputError(
-            f"The name {reprlib.repr(given)} is not valid: use one line of text, of 1 to "
-            f"{limits.MAX_NAME_CHARACTERS} characters and with no control codes."
-        )
-    return str(name)
+checked_name = inputs.as_name
 
 
 def checked_columns(X: Any, known: Array | None) -> Array | None:

@@ -209,9 +209,9 @@ class Core:
         change = self.window.apply(rows, operation.removals, operation.tick)
         self.partition.absorb(change)
         self.memory.forget(rows, operation.removals, change)
-        self.corrections.lapse(change)
+        self.corrections.lapse(rows, operation.removals, change)
         if operation.correction is not None:
-            self.corrections.apply(operation.correction)
+            self.corrections.apply(operation.correction, live)
 
         vectors = np.empty((0, 0), np.float32) if rows is None else rows.vectors
         if len(change.added) < len(vectors):
@@ -230,6 +230,7 @@ class Core:
         reassignments: tuple[Reassignment, ...],
     ) -> Update:
         self.typical_distance = decisions.typical_distance
+        self.corrections.follow(decisions)
         self.memory.remember(decisions, self.sequence)
         labels = self.partition.labels[change.row_slots]
         if len(decisions.unstored_labels):

@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_cluster.base.conversions import objects
 from stream_cluster.base.inputs import unpack_metadata
-from stream_cluster.base.results import Cluster, read_only
+from stream_cluster.base.results import Cluster, Lesson, read_only
 from stream_cluster.base.types import NOISE, Array, Floats, Labels, Metric
 from stream_cluster.clusters.views import FrozenGraph
 from stream_cluster.compute.once import once
@@ -32,6 +32,7 @@ class Snapshot:
     dimension: int | None  # None before the first item.
     ids: Array
     labels: Labels
+    lessons: tuple[Lesson, ...]
     timestamps: Array | None  # NaN for an item that had none; None if none had.
 
     def __init__(self, core: Core) -> None:
@@ -47,6 +48,7 @@ class Snapshot:
             sequence=core.sequence,
             metric=core.settings.metric,
             dimension=core.window.dimension,
+            lessons=core.corrections.lessons(),
             ids=read_only(items.ids[rows]),
             labels=read_only(core.partition.labels[items.slots[rows]]),
             timestamps=None if np.isnan(times).all() else read_only(times),

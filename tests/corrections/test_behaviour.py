@@ -214,15 +214,17 @@ def test_an_answer_lapses_with_its_item_but_not_when_that_is_sent_again():
     assert cluster(engine, A) != cluster(engine, B) and not engine._core.corrections
 
 
-def test_nothing_is_kept_once_the_window_has_moved_on():
+def test_only_lessons_are_kept_once_the_window_has_moved_on():
     engine = three_blobs(window=4 * SIZE)
     engine.merge(cluster(engine, A), cluster(engine, B))
     engine.split(C[:10])
     engine.answer(C[20], C[30], same=False)
     for draw in range(1, 9):
         latest = more(engine, draw, size=10)
-    assert not engine._core.corrections and engine._core.corrections.record() == {}
-    assert len(set.union(*latest)) == 3
+    assert latest[0] == latest[1] and not engine._core.corrections.answers()
+    for lesson in engine.lessons():
+        engine.forget(lesson)
+    assert not engine._core.corrections and len(set.union(*more(engine, 9, size=10))) == 3
 
 
 @pytest.mark.parametrize(

@@ -1,66 +1,83 @@
 """A person's corrections, laid over the method's groups.
 
-`requests` checks a correction and enters it in the `ledger`, the only state that is saved.
-`overlay` turns the ledger into shown groups, and `questions` picks what to ask next.
+`requests` checks a correction. The `ledger` holds what it says about particular items, and the
+`lessons` what outlasts them; only these two are saved. `shaping` turns both into shown groups, and
+`questions` picks what to ask next.
 """
 
 from typing import Any
 
-from stream_cluster.base.types import ItemId, Slots
+from stream_cluster.base.results import Event, Lesson
+from stream_cluster.base.types import NOISE, Array, ItemId
 from stream_cluster.clusters.corrections.ledger import Ledger
-from stream_cluster.clusters.corrections.overlay import Overlay
+from stream_cluster.clusters.corrections.lessons import Lessons
 from stream_cluster.clusters.corrections.questions import choose
 from stream_cluster.clusters.corrections.requests import Requests
-from stream_cluster.clusters.method import Graph, GraphChange, Regrouping
-from stream_cluster.clusters.partition import Partition
-from stream_cluster.compute.arrays import NO_SLOTS
-from stream_cluster.window import Window, WindowChange
+from stream_cluster.clusters.corrections.shaping import Shaping
+from stream_cluster.clusters.corrections.teaching import Teaching
+from stream_cluster.clusters.method import Graph
+from stream_cluster.clusters.partition import Decisions, Partition
+from stream_cluster.clusters.views import LiveGraph
+from stream_cluster.window import Rows, Window, WindowChange
 
 
 class Corrections:
     def __init__(self, window: Window, partition: Partition) -> None:
-        self._partition, self._ledger = partition, Ledger(window)
-        self._requests = Requests(window, partition, self._ledger)
-        self._overlay: Overlay | None = None
+        self._window, self._partition, self._ledger = window, partition, Ledger(window)
+        self._lessons = Lessons(window, self._ledger)
+        self._requests = Requests(window, partition, self._ledger, self._lessons)
+        self._revision = 0
 
     def __bool__(self) -> bool:
-        """Whether shown groups may differ from the method's."""
-        return bool(self._ledger) or self._overlay is not None
+        return bool(self._ledger or self._lessons)
 
-    @property
-    def exempt(self) -> Slots:
-        """Shown groups that min_cluster_size does not apply to."""
-        return NO_SLOTS if self._overlay is None else self._overlay.exempt
+    def shaping(self, live: LiveGraph) -> Shaping:
+        """The deciding side. A new one is needed after a load or a replay."""
+        return Shaping(live, self._partition, self._ledger, self._lessons)
 
     def check(self, request: dict[str, Any]) -> dict[str, Any]:
         """Refuse a request, or turn it into a msgpack-able record. Changes nothing."""
         return self._requests.check(request)
 
-    def apply(self, record: dict[str, Any]) -> None:
-        """Deterministic: also runs on replay."""
-        self._requests.apply(record)
+    def events(self, record: dict[str, Any]) -> tuple[Event, ...]:
+        """What a checked request brings about that no regrouping will show."""
+        entry = self._lessons.entries.get(record["lesson"]) if record["op"] == "forget" else None
+        if entry is None or entry.name is None or entry.cluster not in self._partition.lasting:
+            return ()
+        cluster, time = entry.cluster, self._window.clock
+        if size := self._partition.sizes[cluster]:
+            return (Event(kind="renamed", cluster=cluster, size=size, time=time),)
+        return (Event(kind="expired", cluster=cluster, time=time),)
 
-    def lapse(self, change: WindowChange) -> None:
-        """Deterministic: after every change of the window, also on replay."""
+    def renaming(self, cluster: int, name: str | None) -> dict[str, Any] | None:
+        """Refuse a name, or give the request that it amounts to. Changes nothing."""
+        return self._requests.renaming(cluster, name)
+
+    def apply(self, record: dict[str, Any], live: LiveGraph) -> None:
+        """Deterministic, as are `lapse` and `follow`: all three also run on replay."""
+        self._requests.apply(record, Teaching(live, self._partition, self._ledger, self._lessons))
+
+    def lapse(self, rows: Rows | None, removals: Array | None, change: WindowChange) -> None:
+        """After every change of the window."""
         if self:
             self._ledger.lapse(change)
+            self._lessons.lapse(rows, removals, change)
 
-    def overlay(self, graph: Graph, moves: Regrouping, change: GraphChange | None) -> Regrouping:
-        """The shown groups of `moves.slots` and of any other point whose shown group changes.
+    def follow(self, decisions: Decisions) -> None:
+        """After the partition has applied them."""
+        lessons = self._lessons
+        lessons.settle(decisions.lessons)
+        for event in decisions.events if lessons else ():
+            if event.kind == "renamed" and event.name is not None:
+                lessons.rename(event.cluster, event.name)
+        if decisions.lessons or self._revision != lessons.revision:
+            self._note_lasting()
 
-        `partition.groups` already holds `moves`. When `change` is None, `moves` lists every live
-        point and every cache must be rebuilt: after a load, a replay or a refresh.
-        """
-        if change is None:
-            self._overlay = None
-        if not self:
-            return moves
-        if self._overlay is None:
-            self._overlay = Overlay(self._ledger, self._partition.groups)
-        shown = self._overlay.update(graph, moves, change)
-        if not self._ledger:  # The last correction has just gone, and `shown` undoes it.
-            self._overlay = None
-        return shown
+    def lessons(self) -> tuple[Lesson, ...]:
+        return self._lessons.listed(self._partition.sizes)
+
+    def answers(self) -> list[tuple[ItemId, ItemId, bool]]:
+        return [(*pair, answer.same) for pair, answer in self._ledger.answers.items()]
 
     def questions(self, graph: Graph, count: int) -> list[tuple[ItemId, ItemId]]:
         if count == 0 or graph.size < 2:
@@ -68,10 +85,30 @@ class Corrections:
         self._ledger.reserve()
         pairs = choose(graph, self._partition.labels, self._ledger, count)
         ids = self._ledger.ids_of(pairs.ravel())
-        return list(zip(ids[::2], ids[1::2], strict=True))
+        asked = zip(ids[::2], ids[1::2], pairs.tolist(), strict=True)
+        return [(a, b) for a, b, slots in asked if not self._requests.is_taught(*slots)]
 
     def record(self) -> dict[str, Any]:
-        return self._ledger.record()
+        return self._ledger.record() | self._lessons.record()
 
     def restore(self, record: dict[str, Any]) -> None:
         self._ledger.restore(record)
+        self._lessons.restore(record)
+        self._note_lasting()
+
+    def _note_lasting(self) -> None:
+        lessons, self._revision = self._lessons, self._lessons.revision
+        clusters = {lessons.entries[root].cluster for root in lessons.titles()}
+        self._partition.lasting = clusters - {NOISE}
+
+    # Until the decider uses `shaping`.
+    _bridge: Any = None
+
+    @property
+    def exempt(self) -> Any:
+        return self._bridge.exempt
+
+    def overlay(self, live: LiveGraph, moves: Any, change: Any) -> Any:
+        if self._bridge is None or self._bridge._live is not live:
+            self._bridge = Shaping(live, self._partition, self._ledger, Lessons(self._window, self._ledger))  # fmt: skip  # noqa: E501
+        return self._bridge._overlaid(moves, change)

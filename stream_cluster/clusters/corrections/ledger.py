@@ -33,6 +33,7 @@ class Side:
     origin: str  # The correction that made it, as errors name it.
     points: int = 0
     apart: set[int] = field(default_factory=set)
+    lesson: int | None = None  # The lesson that carries it on to later arrivals.
 
 
 def pair_of(a: ItemId, b: ItemId) -> Pair:
@@ -95,14 +96,15 @@ class Ledger:
     def withdraw(self, pair: Pair) -> None:
         self._pin(self.answers.pop(pair), -1)
 
-    def bind(self, slots: Slots, origin: str) -> None:
+    def bind(self, slots: Slots, origin: str, lesson: int) -> None:
         """Hold these points together, whatever sides they were on."""
-        self._new_side(slots, Side(True, origin))
+        self._new_side(slots, Side(True, origin, lesson=lesson))
         self._sweep()
 
-    def separate(self, slots: Slots, rest: Slots, origin: str) -> None:
+    def separate(self, slots: Slots, rest: Slots, origin: str, lesson: int) -> None:
         """Hold `slots` together and away from `rest`, which need not itself stay together."""
-        inside, before = self._new_side(slots, Side(True, origin)), self.side_of[rest]
+        inside = self._new_side(slots, Side(True, origin, lesson=lesson))
+        before = self.side_of[rest]
         for number in distinct(before).tolist():
             side = self.sides.get(number)
             if side is None or not side.bound:  # It may reach beyond `rest`: take just this part.
@@ -114,6 +116,12 @@ class Ledger:
     def release(self, number: int) -> None:
         self._end(number)
         self._sweep()
+
+    def free(self, slots: Slots) -> None:
+        """Take these points off their sides."""
+        if self._leave_sides(slots):
+            self._revised[slots] = self._any_revised = True
+            self._sweep()
 
     def lapse(self, change: WindowChange) -> None:
         """An item that is sent again keeps its corrections only if its vector is the same."""
@@ -144,6 +152,7 @@ class Ledger:
                     "bound": side.bound,
                     "origin": side.origin,
                     "apart": sorted(place[other] for other in side.apart),
+                    "lesson": side.lesson,
                     "ids": self.ids_of(slots),
                 }
                 for side, slots in zip(self.sides.values(), members, strict=False)
@@ -151,7 +160,7 @@ class Ledger:
         }
 
     def restore(self, record: dict[str, Any]) -> None:
-        if not record:
+        if "answers" not in record:
             return
         self.reserve()
         named = [item for answer in record["answers"] for item in answer[:2]]
@@ -164,6 +173,7 @@ class Ledger:
             slots = self.slots_of(side["ids"])
             self.side_of[slots] = self._next_side
             restored = Side(side["bound"], side["origin"], len(slots), set(side["apart"]))
+            restored.lesson = side.get("lesson")  # Format 1 has no lessons.
             self.sides[self._next_side] = restored
             self._next_side += 1
 

@@ -1,19 +1,23 @@
-"""Check a requested correction, and enter a checked one in the ledger.
+"""Check a requested correction, and enter a checked one in the ledger and the lessons.
 
 A checked correction is a plain record, which the journal stores: its fields are a stored format.
 """
 
 import reprlib
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from stream_cluster.base import inputs
+from stream_cluster.base import inputs, limits
 from stream_cluster.base.errors import ContradictionError, InputError
 from stream_cluster.base.types import NOISE, ItemId, Slots
 from stream_cluster.clusters.corrections import conflicts
-from stream_cluster.clusters.corrections.ledger import NO_SIDE, Ledger, pair_of
+from stream_cluster.clusters.corrections.ledger import NO_SIDE, Answer, Ledger, Pair, pair_of
+from stream_cluster.clusters.corrections.lessons import NO_LESSON, Lessons
+from stream_cluster.clusters.corrections.teaching import Teaching
 from stream_cluster.clusters.partition import Partition
 from stream_cluster.compute.arrays import distinct, where
 from stream_cluster.window import Window
@@ -23,12 +27,20 @@ _MOST_NAMED = 100
 
 
 class Requests:
-    def __init__(self, window: Window, partition: Partition, ledger: Ledger) -> None:
+    def __init__(
+        self, window: Window, partition: Partition, ledger: Ledger, lessons: Lessons
+    ) -> None:
+        self._lessons = lessons
         self._window, self._partition, self._ledger = window, partition, ledger
 
     def check(self, request: Record) -> Record:
         self._ledger.reserve()
+        self._lessons.reserve()
         op = request["op"]
+        if op == "teach":
+            return self._check_teach(inputs.as_ids(request["ids"], None).tolist(), request["names"])
+        if op == "forget":
+            return {"op": "forget", "lesson": self._lesson(request["lesson"])}
         if op == "merge":
             return self._check_merge(request["cluster"], request["other"])
         if op == "split":
@@ -38,31 +50,111 @@ class Requests:
             raise InputError(f"Both ids are {a!r}. An answer is about two different items.")
         if op == "answer":
             return self._check_answer(a, b, slots, request["same"])
-        if pair_of(a, b) not in self._ledger.answers and self._deciding_side(slots) == NO_SIDE:
+        if pair_of(a, b) in self._ledger.answers or self._deciding_side(slots) != NO_SIDE:
+            return {"op": "withdraw", "a": a, "b": b}
+        if (lesson := self._deciding_lesson(slots)) == NO_LESSON:
             raise InputError(
                 f"There is no answer about {a!r} and {b!r} to withdraw, and no merge or split "
-                "that covers both. Name the pair as it was answered."
+                "that covers both. Name the pair as it was answered, or forget() one of lessons()."
             )
-        return {"op": "withdraw", "a": a, "b": b}
+        return {"op": "forget", "lesson": lesson}
 
-    def apply(self, record: Record) -> None:
+    def renaming(self, cluster: int, name: str | None) -> Record | None:
+        """A category is known by its name: no two share one, and without one it ends."""
+        entries, categories = self._lessons.entries, self._lessons.categories()
+        own = next((n for n in categories.values() if entries[n].cluster == cluster), None)
+        if own is not None and name is not None and categories.get(name, own) != own:
+            raise InputError(
+                f"Another taught category is called {name!r}. Merge the two, or pick another name."
+            )
+        return None if own is None or name is not None else {"op": "forget", "lesson": own}
+
+    def is_taught(self, a: int, b: int) -> bool:
+        """Whether categories already settle if two points belong together."""
+        if not self._lessons:
+            return False
+        asked = [{**self._ledger.answers, ("", ""): Answer(a, b, same)} for same in (True, False)]
+        return any(self._against_categories(answers, {}) for answers in asked)
+
+    def apply(self, record: Record, teaching: Teaching) -> None:
         ledger, op = self._ledger, record["op"]
         ledger.reserve()
-        if op == "merge":
-            origin = f"merge({record['cluster']}, {record['other']})"
-            ledger.bind(self._members(record["cluster"], record["other"]), origin)
+        self._lessons.reserve()
+        if op == "teach":
+            teaching.teach(record["ids"], record["names"])
+        elif op == "forget":
+            self._forget(record["lesson"])
+        elif op == "merge":
+            clusters = record["cluster"], record["other"]
+            ledger.bind(self._members(*clusters), f"merge{clusters}", teaching.merge(clusters))
         elif op == "split":
             leaving = distinct(ledger.slots_of(record["ids"]))
             cluster = int(self._partition.labels[leaving].max())
             source = "unclustered items" if cluster == NOISE else f"cluster {cluster}"
             origin = f"the split of {len(record['ids']):,} from {source}"
-            ledger.separate(leaving, self._left_behind(leaving), origin)
+            ledger.separate(
+                leaving, self._left_behind(leaving), origin, teaching.split(leaving, cluster)
+            )
         elif op == "answer":
             ledger.answer(pair_of(record["a"], record["b"]), record["same"])
         elif (pair := pair_of(record["a"], record["b"])) in ledger.answers:
             ledger.withdraw(pair)
         else:
-            ledger.release(self._deciding_side(ledger.slots_of(list(pair))))
+            side = self._deciding_side(ledger.slots_of(list(pair)))
+            lesson = ledger.sides[side].lesson
+            ledger.release(side)
+            if lesson is not None and lesson in self._lessons.entries:
+                self._forget(lesson)
+
+    def _forget(self, lesson: int) -> None:
+        self._lessons.end(lesson)
+        for number in [n for n, side in self._ledger.sides.items() if side.lesson == lesson]:
+            self._ledger.release(number)
+
+    def _check_teach(self, given: list[Any], named: Any) -> Record:
+        if not given:
+            raise InputError("teach got no ids. Name stored items that are examples.")
+        name_of = dict(zip(given, _names(named, len(given)), strict=True))
+        ids, slots = self._items(list(name_of))
+        counts = Counter(zip(slots.tolist(), name_of.values(), strict=True))
+        taught = dict(reversed([pair for pair, _ in counts.most_common()]))  # Copies share a name.
+        if len(self._lessons.categories().keys() | taught.values()) > limits.MAX_LESSONS:
+            raise InputError(
+                f"This would make more than {limits.MAX_LESSONS:,} categories, which is the limit. "
+                "Check that the names are categories, or forget() some."
+            )
+        _refuse("This teach", self._against_categories(self._ledger.answers, taught))
+        return {"op": "teach", "ids": ids, "names": [taught[slot] for slot in slots.tolist()]}
+
+    def _against_categories(
+        self, answers: Mapping[Pair, Answer], taught: Mapping[int, str]
+    ) -> list[str]:
+        """`taught` are the points that are about to get a name."""
+        lessons, known = self._lessons, self._lessons.categories()
+        roots = {name: lessons.root(number) for name, number in known.items()}
+
+        def category_of(slot: int) -> tuple[int, str] | None:
+            pinned = lessons.entries.get(int(lessons.pins[slot]))
+            if (name := taught.get(slot, pinned.name if pinned else None)) is None:
+                return None
+            (id,) = self._ledger.ids_of(np.array([slot], np.int32))
+            return roots.setdefault(name, ~len(roots)), f"teach([{id!r}], {name!r})"
+
+        return conflicts.against_categories(answers, category_of) if known or taught else []
+
+    def _lesson(self, given: Any) -> int:
+        if isinstance(given, str):
+            number = self._lessons.categories().get(given.strip(), NO_LESSON)
+        else:
+            is_id = isinstance(given, Integral) and not isinstance(given, bool)
+            number = int(given) if is_id else NO_LESSON
+        entry = self._lessons.entries.get(number)
+        if entry is None or entry.kind in ("part", "rest"):
+            raise InputError(
+                f"{reprlib.repr(given)} is neither the id of a lesson nor the name of a taught "
+                "category. Take one from lessons()."
+            )
+        return number
 
     def _check_answer(self, a: ItemId, b: ItemId, slots: Slots, same: Any) -> Record:
         if not isinstance(same, bool | np.bool_):
@@ -76,6 +168,12 @@ class Requests:
         _refuse(
             name, conflicts.against_answer(self._ledger, int(slots[0]), int(slots[1]), bool(same))
         )
+        if self._lessons:
+            asked = {pair_of(a, b): Answer(int(slots[0]), int(slots[1]), bool(same))}
+            chain = self._against_categories(self._ledger.answers | asked, {})
+            _refuse(
+                name, [link for link in chain if link != conflicts.named(pair_of(a, b), bool(same))]
+            )
         return {"op": "answer", "a": a, "b": b, "same": bool(same)}
 
     def _check_merge(self, *given: Any) -> Record:
@@ -83,6 +181,10 @@ class Requests:
         if cluster == other:
             raise InputError(
                 f"{given[0]} and {given[1]} are already one cluster. Name two different clusters."
+            )
+        if empty := [id for id in (cluster, other) if not self._partition.sizes[id]]:
+            raise InputError(
+                f"Cluster {empty[0]} is a category with no items now. Merge it once it has some."
             )
         members = self._members(cluster, other)
         _refuse(f"merge({given[0]}, {given[1]})", conflicts.against_merge(self._ledger, members))
@@ -155,6 +257,25 @@ class Requests:
             return conflicts.parting_side(self._ledger, side, other)
         return int(side) if side == other and self._ledger.sides[side].bound else NO_SIDE
 
+    def _deciding_lesson(self, slots: Slots) -> int:
+        """The latest merge that made two points' cluster, or split that made one of the two."""
+        lessons, roots = self._lessons, self._lessons.roots_by_cluster()
+        one, other = (roots.get(label) for label in self._partition.labels[slots].tolist())
+        kind = "merge" if one == other else "split"
+        fixes = [n for n, entry in lessons.entries.items() if entry.kind == kind]
+        return max((n for n in fixes if lessons.root(n) in (one, other)), default=NO_LESSON)
+
+
+def _names(given: Any, count: int) -> list[str]:
+    if isinstance(given, str):
+        return [inputs.as_name(given)] * count
+    if isinstance(given, Mapping | set | frozenset | bytes) or not isinstance(given, Iterable):
+        raise InputError("names must be a list with one name per id, or one name for all.")
+    names = np.asarray(given).tolist() if hasattr(given, "__array__") else list(given)
+    if len(names) != count:
+        raise InputError(f"teach got {count:,} ids but {len(names):,} names; pass one per id.")
+    return [inputs.as_name(name) for name in names]
+
 
 def _refuse(name: str, earlier: list[str]) -> None:
     if not earlier:
@@ -163,4 +284,6 @@ def _refuse(name: str, earlier: list[str]) -> None:
     raise ContradictionError(
         f"{name} contradicts {'; '.join(earlier[:_MOST_NAMED])}{more}. Nothing changed. "
         "Take back what is wrong with withdraw(a, b), naming two items that it covers."
+        + " Teach an item again to change its category."
+        * earlier[0].startswith("teach")
     )

@@ -1,0 +1,66 @@
+"""Turn categories and answers into hints, which tell the method at what scale a person thinks.
+
+Examples that have expired go on counting, through the points that now lie where they did.
+"""
+
+import numpy as np
+
+from stream_cluster.base.types import NOISE, Array
+from stream_cluster.clusters.corrections.examples import Examples
+from stream_cluster.clusters.corrections.ledger import Ledger
+from stream_cluster.clusters.corrections.lessons import Lessons
+from stream_cluster.clusters.method import Hints
+from stream_cluster.clusters.views import LiveGraph
+from stream_cluster.compute.arrays import spread
+
+_FEWEST_ANSWERS = 16  # Fewer are about their own items, and no sample of the window.
+_NEWS = 1.25  # The growth in what is known that is worth a redraw at once.
+_MOST_EXAMPLES = 512  # Their pairs are judged on every rung.
+
+
+class Guide:
+    def __init__(self, live: LiveGraph, ledger: Ledger, lessons: Lessons) -> None:
+        self._live, self._ledger, self._lessons = live, ledger, lessons
+        self._revision, self._taught = -1, 0
+        self._acted_on = self._known()
+
+    def has_news(self) -> bool:
+        known = self._known()
+        is_news = known > _NEWS * self._acted_on
+        self._acted_on = known if is_news else min(known, self._acted_on)
+        return is_news
+
+    def hints(self) -> Hints | None:
+        if not self._known():
+            return None
+        answers = np.array([*self._ledger.answers.values()], np.int32).reshape(-1, 3)
+        pairs = [answers if len(answers) >= _FEWEST_ANSWERS else answers[:0]]
+        if self._taught:
+            pairs.append(self._pairs_of_examples())
+        one, other, same = np.concatenate(pairs).T
+        return Hints(one, other, same == 1, len(pairs[0]))
+
+    def _known(self) -> int:
+        lessons, answers = self._lessons, len(self._ledger.answers)
+        if self._revision != lessons.revision:
+            counts = [len(lessons.entries[n].examples) for n in lessons.categories().values()]
+            # One category says what belongs together, but not where that ends.
+            self._revision, self._taught = lessons.revision, sum(counts) * (len(counts) > 1)
+        return self._taught + answers * (answers >= _FEWEST_ANSWERS)
+
+    def _pairs_of_examples(self) -> Array:
+        live, lessons = self._live, self._lessons
+        nobody = np.full(len(live.weights), NOISE, np.int32)
+        examples = Examples(live, self._ledger, lessons, nobody)
+        roots = np.array(
+            [lessons.root(n) if e.kind == "category" else NOISE for n, e in lessons.entries.items()]
+        )[examples.rows]
+        usable = examples.surrounded & (roots != NOISE)
+        if usable.sum() > _MOST_EXAMPLES:  # Whole categories, or few pairs would be alike.
+            every = np.unique(roots[usable])
+            kept = max(2, len(every) * _MOST_EXAMPLES // usable.sum())
+            usable &= np.isin(roots, spread(every, kept))
+        chosen = spread(np.flatnonzero(usable), 2 * _MOST_EXAMPLES)
+        one, other = (chosen[places] for places in np.triu_indices(len(chosen), 1))
+        same = roots[one] == roots[other]
+        return np.column_stack([examples.homes[one], examples.homes[other], same])

@@ -1,0 +1,232 @@
+"""Sort the points of claimed groups into lessons. Everything here is a cache.
+
+A point goes to the lesson that its distance to the lesson's centre, its neighbours and its group's
+examples speak for. Centres are those of the examples and the present members together, so a
+category is placed far better than its few examples alone would place it.
+
+The *sorted groups* are the lessons' rows, followed by the method's groups.
+"""
+
+import numpy as np
+
+from stream_cluster.base.types import NOISE, Array, Floats, Labels, Slots
+from stream_cluster.clusters.auto.method import REDRAW_AFTER
+from stream_cluster.clusters.corrections.claims import Claims
+from stream_cluster.clusters.corrections.examples import Examples, between, sampled, sums_by
+from stream_cluster.clusters.corrections.ledger import Ledger
+from stream_cluster.clusters.corrections.lessons import NO_LESSON, Lessons
+from stream_cluster.clusters.method import GraphChange, Regrouping
+from stream_cluster.clusters.partition import Partition
+from stream_cluster.clusters.views import LiveGraph
+from stream_cluster.compute.arrays import NO_SLOTS, distinct, grown, spans, where
+
+# What speaks for a lesson, against the logarithm of the distance to its centre.
+NEIGHBORS = 0.3  # All of the point's neighbours are in it.
+GROUP = 0.1  # All of the examples in the point's group are its own.
+LOYALTY = 0.03  # The point is in it already.
+EXAMPLE_WEIGHT = 5  # In a centre, against a member's.
+ROUNDS = 4  # After the lessons have changed. Otherwise one round follows the stream.
+
+_NEAR = 1e-3  # Nearer than this is no better.
+_POINTS_AT_ONCE = 1024
+
+
+class Sorter:
+    """Per-slot and per-row arrays end in an entry for -1."""
+
+    def __init__(
+        self, live: LiveGraph, partition: Partition, ledger: Ledger, lessons: Lessons, resumed: bool
+    ) -> None:
+        self._live, self._partition = live, partition
+        self._ledger, self._lessons = ledger, lessons
+        self._members: Slots = np.full(1, NOISE, np.int32)  # Each point's row.
+        self._patience = np.zeros(1, np.int64)  # By group: arrivals until it is judged again.
+        self._claims: Claims | None = None
+        self._changes, self._revision = 0, -1
+        self.numbers: Labels = np.empty(0, np.int64)  # Of the rows' lessons.
+        self._follow_lessons()
+        self._resume()
+        self._revision = lessons.revision if resumed else -1
+
+    @property
+    def is_outdated(self) -> bool:
+        return self._revision != self._lessons.revision
+
+    def is_taught(self, slots: Slots) -> Array:
+        return np.asarray(np.append(self._is_category, False)[self._pinned(slots)])
+
+    def groups(self, slots: Slots) -> Slots:
+        own, rows = self._partition.groups[slots], self._shown[self._members[slots]]
+        plain = np.where(own < 0, NOISE, own + len(self.numbers))
+        return np.where(rows >= 0, rows, plain).astype(np.int32)
+
+    def update(self, moves: Regrouping, change: GraphChange | None) -> Slots:
+        """The points whose lesson may have changed."""
+        live, lessons = self._live, self._lessons
+        rounds = 1
+        if self.is_outdated:  # A merge or split moves only the items that it names.
+            rounds = ROUNDS if lessons.last_taught > self._revision else 0
+        self._follow_lessons()
+        if change is not None:
+            self._members[change.dropped] = NOISE
+            self._changes += max(len(change.added), len(change.dropped))
+        if live.size == 0:
+            self._claims = None
+            return NO_SLOTS
+        redrawn = change is None or len(moves.slots) > len(change.added)
+        if not (self._claims is None or redrawn or self._changes >= REDRAW_AFTER * live.size):
+            return self._take_in(moves)
+        before, points = self._members.copy(), where(live.weights > 0)
+        self._apply_pins(points)
+        self._survey(points)
+        if rounds == 0:
+            self._sort(NO_SLOTS if change is None else change.added)
+        for _ in range(rounds):
+            self._sort(points)
+            self._find_centres(points)
+        return where(before != self._members)
+
+    def place(self, vectors: Floats, neighbors: Slots, groups: Slots) -> Slots:
+        """The sorted group that each outside vector would join, or -1 if it is no lesson's."""
+        self._follow_lessons()
+        if self._claims is None:
+            self._survey(where(self._live.weights > 0))
+        rows, nobody = np.empty(len(vectors), np.int32), np.full((2, len(vectors)), NOISE, np.int32)
+        for span in spans(len(vectors), _POINTS_AT_ONCE):
+            relative = self._examples.outside(vectors[span])
+            rows[span] = self._choose(relative, neighbors[span], groups[span], *nobody[:, span])
+        return np.asarray(self._shown[rows])
+
+    def _reserve(self) -> None:
+        self._members = grown(self._members, len(self._partition.groups), NOISE)
+        self._lessons.reserve()
+
+    def _follow_lessons(self) -> None:
+        self._reserve()
+        if not self.is_outdated:
+            return
+        lessons, entries = self._lessons, self._lessons.entries
+        row_of = {number: row for row, number in enumerate(entries)}
+        renumbered = [row_of.get(number, NOISE) for number in self.numbers.tolist()]
+        self._members = np.array([*renumbered, NOISE], np.int32)[self._members]
+        self.numbers, self._revision = np.array(list(entries), np.int64), lessons.revision
+        self._is_rest = np.array([entry.kind == "rest" for entry in entries.values()])
+        self._is_category = np.array([entry.kind == "category" for entry in entries.values()])
+        self._rests = {row_of[e.parent]: row_of[n] for n, e in entries.items() if e.kind == "rest"}
+        self._shown = np.array([*(row_of[lessons.root(n)] for n in entries), NOISE], np.int32)
+        self._shown[where(self._is_rest)] = NOISE
+        self._claims = None
+
+    def _resume(self) -> None:
+        """After a load a point's root is known. Of that root's rows, it takes the nearest."""
+        lessons, labels, roots = self._lessons, self._partition.labels, self._shown[:-1]
+        for cluster, root in lessons.roots_by_cluster().items():
+            self._members[labels == cluster] = np.searchsorted(self.numbers, root)
+        joined = distinct(roots[(roots >= 0) & (roots != np.arange(len(roots)))])
+        if len(joined) == 0 or self._live.size == 0:
+            return
+        examples = Examples(self._live, self._ledger, lessons, np.full_like(self._members, NOISE))
+        for root in joined.tolist():
+            rows, slots = (
+                where((roots == root) & (examples.counts > 0)),
+                where(self._members == root),
+            )
+            for span in spans(len(slots) if len(rows) else 0, _POINTS_AT_ONCE):
+                distances = between(examples.of(slots[span]), examples.centres[rows])
+                self._members[slots[span]] = rows[distances.argmin(axis=1)]
+
+    def _survey(self, points: Slots) -> None:
+        groups = self._partition.groups
+        self._examples = examples = Examples(self._live, self._ledger, self._lessons, self._members)
+        self._claims = Claims(examples, ~self._is_rest, self._is_category)
+        self._claims.survey(groups, points)
+        self._patience, self._changes = np.bincount(groups[points] + 1), 0
+        self._find_centres(points)
+
+    def _find_centres(self, points: Slots) -> None:
+        examples, count = self._examples, len(self.numbers)
+        points = points[self._members[points] >= 0]
+        points = sampled(points, self._members[points])
+        sums, rows = EXAMPLE_WEIGHT * examples.sums, self._members[points]
+        for span in spans(len(points), _POINTS_AT_ONCE):
+            sums += sums_by(rows[span], examples.of(points[span]), count)
+        weights = EXAMPLE_WEIGHT * examples.counts + np.bincount(rows, minlength=count)
+        self._centres = (sums / weights.clip(1)[:, None]).astype(np.float32)
+
+    def _take_in(self, arrivals: Regrouping) -> Slots:
+        """A group that has doubled is judged again, so a category is known once it is back."""
+        assert self._claims is not None
+        groups, slots = self._partition.groups, arrivals.slots
+        if len(slots) == 0:
+            return NO_SLOTS
+        self._patience = grown(self._patience, int(arrivals.groups.max()) + 2, 0)
+        np.subtract.at(self._patience, arrivals.groups + 1, 1)
+        if len(due := arrivals.groups[(self._patience[arrivals.groups + 1] <= 0)]):
+            members = where(np.isin(groups, due[due >= 0]))
+            self._claims.revisit(groups, members)
+            np.add.at(self._patience, groups[members] + 1, 1)
+            slots = distinct(np.concatenate([slots, members]))
+        self._sort(slots)
+        return slots
+
+    def _apply_pins(self, slots: Slots) -> None:
+        rows = self._pinned(slots)
+        fixed = self._shown[rows] >= 0
+        self._members[slots[fixed]] = rows[fixed]
+
+    def _pinned(self, slots: Slots) -> Slots:
+        pins = self._lessons.pins[slots]
+        return np.where(pins == NO_LESSON, NOISE, np.searchsorted(self.numbers, pins))
+
+    def _sort(self, slots: Slots) -> None:
+        assert self._claims is not None
+        groups, neighbors = self._partition.groups, self._live.neighbors
+        slots = slots[self._shown[self._pinned(slots)] < 0]
+        claimed = np.isin(groups[slots], [NOISE, *self._claims.shares])
+        self._members[slots[~claimed]] = NOISE
+        slots = slots[claimed]
+        slots = slots[np.argsort(groups[slots], kind="stable")]
+        for span in spans(len(slots), _POINTS_AT_ONCE):
+            part = slots[span]
+            vectors, present = self._examples.of(part), self._members[part]
+            self._members[part] = self._choose(
+                vectors, neighbors[part], groups[part], present, self._pinned(part)
+            )
+
+    def _choose(
+        self, vectors: Floats, neighbors: Slots, groups: Slots, present: Slots, pinned: Slots
+    ) -> Slots:
+        assert self._claims is not None
+        count, points = len(self.numbers), np.arange(len(vectors))
+        shares = np.zeros((len(vectors), count), np.float32)
+        for group in self._claims.shares.keys() & groups.tolist():
+            rows, theirs = self._claims.shares[group]
+            shares[where(groups == group)[:, None], rows] = theirs
+        if len(strays := where(groups < 0)):
+            rows = self._claims.of_strays(vectors[strays])
+            shares[strays[rows >= 0], rows[rows >= 0]] = 1
+
+        say = (neighbors >= 0) / np.sqrt(np.arange(1, neighbors.shape[1] + 1))
+        say /= say.sum(axis=1, keepdims=True).clip(1)
+        places = points[:, None] * (count + 1) + self._members[neighbors] + 1
+        votes = np.bincount(places.ravel(), say.ravel(), len(points) * (count + 1))
+        votes = votes.reshape(-1, count + 1)[:, 1:]
+        distances = np.log(between(vectors, self._centres) + _NEAR)
+        scores = NEIGHBORS * votes + GROUP * shares - distances
+        scores[points[present >= 0], present[present >= 0]] += LOYALTY
+
+        allowed = (shares > 0) | ((votes > 0) & self._is_category)
+        for split, rest in self._rests.items():
+            allowed[pinned == rest, split] = False
+            if len(torn := where(allowed[:, split])) and self._examples.counts[rest]:
+                lead = distances[torn, rest] - distances[torn, split]
+                lead += self._nearest(vectors[torn], rest) - self._nearest(vectors[torn], split)
+                lead += 2 * NEIGHBORS * (2 * votes[torn, split] - 1)
+                lead += np.where(present[torn] == split, 2 * LOYALTY, 0)
+                allowed[torn, split] = lead > 0
+        chosen = np.where(allowed, scores, -np.inf).argmax(axis=1)
+        return np.where((allowed & (shares > 0)).any(axis=1), chosen, NOISE).astype(np.int32)
+
+    def _nearest(self, vectors: Floats, row: int) -> Array:
+        examples = self._examples.vectors[self._examples.span(row)]
+        return np.asarray(np.log(between(vectors, examples).min(axis=1, initial=1e12) + _NEAR))
