@@ -3,10 +3,13 @@
 A cluster's id is offered to the group that receives most of its items, each counted by the square
 of how long it has borne the id: newcomers cannot take an id from the topic that it was given to.
 A group takes the id that brings it most items. Groups left without one get an id that was never
-used; groups that are too small are not published.
+used; groups that are too small are not published. A *lasting* id stays with its own group whatever
+the overlap, and waits with no event while that group is empty.
 """
 
+import sys
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -58,10 +61,19 @@ class Identity:
             np.add.at(self._sizes, self._groups[change.entered], 1)
 
     def name(
-        self, moves: Regrouping, weights: Slots, smallest: int, exempt: Slots, time: float | None
+        self,
+        moves: Regrouping,
+        weights: Slots,
+        smallest: int,
+        exempt: Slots,
+        time: float | None,
+        lasting: Mapping[int, int] = {},
     ) -> Naming:
-        """Move points between groups and settle the ids. `exempt` groups may be of any size."""
-        self._make_room(int(moves.groups.max(initial=NOISE)))
+        """Move points between groups and settle the ids.
+
+        `exempt` groups may be of any size. `lasting` gives some of them their id.
+        """
+        self._make_room(int(max(moves.groups.max(initial=NOISE), exempt.max(initial=NOISE))))
         differs = self._groups[moves.slots] != moves.groups
         slots, new = moves.slots[differs], moves.groups[differs]
         old, moved = self._groups[slots], weights[slots].astype(np.int64)
@@ -72,7 +84,6 @@ class Identity:
 
         fit = self._sizes >= smallest
         if len(exempt):
-            exempt = exempt[exempt < len(fit)]
             fit[exempt] = self._sizes[exempt] > 0
         before = self._cluster_of
         crossing, leaving = where(fit != (before >= 0)), before[old] >= 0
@@ -87,7 +98,7 @@ class Identity:
         self._cluster_of = before.copy()
         self._cluster_of[contested] = NOISE
         heirs = self._heirs(shares, fit, weights)
-        events = self._pass_ids_on(shares, heirs, fit, smallest, time)
+        events = self._pass_ids_on(shares, heirs, fit, smallest, time, lasting)
         fresh = contested[fit[contested] & (self._cluster_of[contested] < 0)]
         events += self._found(fresh, shares, time)
 
@@ -151,6 +162,10 @@ class Identity:
     def clusters_of(self, groups: Slots) -> list[int]:
         return [c for c in self._cluster_of[groups[groups < len(self._sizes)]].tolist() if c >= 0]
 
+    def of_groups(self, groups: Slots) -> tuple[list[int], list[int]]:
+        """Each one's cluster, or -1, and its size."""
+        return self._cluster_of[groups].tolist(), self._sizes[groups].tolist()
+
     @property
     def sizes(self) -> dict[int, int]:
         """Of the clusters as they are now named."""
@@ -158,12 +173,23 @@ class Identity:
         return dict(zip(self._cluster_of[named].tolist(), self._sizes[named].tolist(), strict=True))
 
     def _pass_ids_on(
-        self, shares: _Shares, heirs: dict[int, int], fit: Array, smallest: int, time: float | None
+        self,
+        shares: _Shares,
+        heirs: dict[int, int],
+        fit: Array,
+        smallest: int,
+        time: float | None,
+        lasting: Mapping[int, int],
     ) -> list[Event]:
         sizes, last, events = self._partition.sizes, self._partition.sizes_before, []
         claims: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        waiting = set(lasting.values())
         for cluster, heir in heirs.items():
-            claims[heir].append((-shares[cluster][heir], cluster))
+            if cluster not in waiting:
+                claims[heir].append((-shares[cluster][heir], cluster))
+        for group, cluster in lasting.items():
+            if fit[group]:
+                claims[group].append((-sys.maxsize, cluster))
         ended = [cluster for _, cluster in claims.pop(NOISE, [])]
         for group, claimants in claims.items():
             (_, keeper), *losers = sorted(claimants)

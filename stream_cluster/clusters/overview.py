@@ -46,12 +46,15 @@ class Overview:
         due = draws_in_batch(self._settings) and self._changes >= REDRAW_AFTER * live.size
         if survey is None and (now or due) and live.size:
             survey = Survey(live, self._partition.groups, self._settings.min_cluster_size)
-        if survey is None and not naming.events:
+        back = self._partition.lasting - old.keys() if old else set()  # Categories that were empty.
+        back = back and back & self._identity.sizes.keys()
+        if survey is None and not naming.events and not back:
             return naming, {}
 
         if survey is None:
             new_ids = count(naming.next_id)
-            changed = theming.inherited(old, naming.events, new_ids)
+            as_born = [Event(kind="born", cluster=cluster) for cluster in sorted(back)]
+            changed = theming.inherited(old, [*as_born, *naming.events], new_ids)
         else:
             naming, outline, before = self._renewed(naming, survey, kept)
             new_ids = count(naming.next_id)

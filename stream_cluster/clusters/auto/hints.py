@@ -22,7 +22,7 @@ def guidance(survey: Survey, rungs: list[Slots], hints: Hints | None) -> Array |
     right, wanted = (together & hints.same).sum(axis=1), hints.same.sum()
     agreement = (2 * right + 1) / (together.sum(axis=1) + wanted + 1)  # The pairs' F1.
     ends = np.concatenate([one, other])
-    w = np.bincount(survey.cell_of[survey.point_of], survey.copies[survey.point_of] * 0 + 1)
+    w = np.bincount(survey.cell_of, survey.copies)
     q = np.array([np.bincount(g, w)[g[ends]].mean() for g in rungs])
     agreement = agreement ** (1 - MIX) * ((right + 0.5) / np.sqrt(q)) ** MIX
     # It is good to about one over the root of the pairs that belong together.

@@ -38,7 +38,7 @@ class Guide:
         if self._taught:
             pairs.append(self._pairs_of_examples())
         one, other, same = np.concatenate(pairs).T
-        return Hints(one, other, same == 1, len(pairs[0]))
+        return Hints(one, other, same == 1)
 
     def _known(self) -> int:
         lessons, answers = self._lessons, len(self._ledger.answers)
