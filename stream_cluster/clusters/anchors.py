@@ -15,18 +15,18 @@ from stream_cluster.base.types import Array, Floats
 from stream_cluster.clusters.auto.network import POINTS
 from stream_cluster.clusters.auto.outline import Outline
 
-_MEMORY = 2.0  # Turnovers of a cluster's items that its anchor averages over.
-_MOVED = (
-    0.12  # Of a cluster's spread. Neighbouring topics' centres are some three times that apart.
-)
-_FLOOR = 0.33
-_JUMP = 3.0
-_MIXED = 0.1
+_MEMORY = 8.0  # Turnovers of a cluster's items that its anchor averages over.
+
+# How far a centre may move, as a share of the cluster's spread: about halfway to a close topic.
+# Moving three times as far between two looks is a jump, whatever the cluster's shape.
+_MOVED = 0.05
 
 
 class Anchor(NamedTuple):
-    centre: Floats
-    noise: float  # The share of the spread that it is off by, for resting on few points.
+    place: Floats
+    noise: float  # The share of the spread that it may be off by, for resting on few points.
+    last: Floats  # The cluster's centre at the last look.
+    reshaped: bool = False  # By a split or a merge since then.
 
 
 class Anchors:
@@ -36,37 +36,36 @@ class Anchors:
         self._anchors: dict[int, Anchor] = {}
 
     def follow(self, events: Sequence[Event]) -> None:
-        """A split narrows a meaning and a merge widens it. Neither replaces it."""
         for event in events:
-            if event.kind == "split":
-                self._anchors.pop(event.cluster, None)
-            elif event.kind == "merged" and (own := self._anchors.get(event.cluster)) is not None:
-                centre = own.centre.copy()
-                for other, size in zip(event.others, event.other_sizes, strict=True):
-                    theirs = self._anchors.get(other, own).centre
-                    centre += min(size / event.size, 0.5) * (theirs - centre)
-                self._anchors[event.cluster] = Anchor(centre, own.noise)
+            if event.kind in ("split", "merged") and event.cluster in self._anchors:
+                self._anchors[event.cluster] = self._anchors[event.cluster]._replace(reshaped=True)
 
     def left_behind(self, outline: Outline, arrived: Array) -> list[int]:
         """The clusters no longer at their anchor. `arrived` counts each one's new points."""
         network, scale = outline.network, outline.scale
-        points, anchors, moved = network.totals[:, POINTS], {}, []
+        points, spreads, anchors, moved = network.totals[:, POINTS], network.spread, {}, []
         centres = network.sums / points[:, None] * scale.typical**0.5 + scale.centre
-        spreads = network.spread * scale.typical
         for row, cluster in enumerate(outline.clusters.tolist()):
-            now = Anchor(centres[row].astype(np.float32), 0.5 / points[row])
-            anchor = self._anchors.get(cluster, now)
-            gap = centres[row] - anchor.centre
-            allowed = _MOVED * max(spreads[row], _FLOOR * scale.typical)
-            excess = (gap @ gap / 2 - spreads[row] * (anchor.noise + now.noise)) / allowed
-            if excess > 1:
-                along = outline.members(row) @ (gap / np.linalg.norm(gap)).astype(np.float32)
-                if excess > _JUMP or along.var() > _MIXED * network.spread[row]:
-                    moved.append(cluster)
-                    continue
-                anchor, gap = now, gap * 0
-            share = min(arrived[row] / points[row] / _MEMORY, 1.0)
-            noise = anchor.noise + share * (now.noise - anchor.noise)
-            anchors[cluster] = Anchor((anchor.centre + share * gap).astype(np.float32), noise)
+            centre, noise = centres[row].astype(np.float32), 0.75 / points[row]
+            anchor = self._anchors.get(cluster, Anchor(centre, noise, centre))
+            gaps = [centres[row] - anchor.place]
+            if anchor.reshaped:  # That narrows or widens a meaning, but does not replace it.
+                gaps.append(anchor.last.astype(np.float64) - anchor.place)
+            gap = min(gaps, key=lambda gap: gap @ gap)
+            distance = gap @ gap / 2 / scale.typical - spreads[row] * (anchor.noise + noise)
+            # However tight a cluster is, a step that is tiny for the window is no new topic.
+            excess = distance / (_MOVED * max(spreads[row], 1 / 3))
+            if excess > 3 or (excess > 1 and _is_mixed(outline, row, gap, spreads[row])):
+                moved.append(cluster)
+                continue
+            share = 1.0 if excess > 1 else min(arrived[row] / points[row] / _MEMORY, 1.0)
+            place = (centre - (1 - share) * gap).astype(np.float32)
+            anchors[cluster] = Anchor(place, anchor.noise + share * (noise - anchor.noise), centre)
         self._anchors = anchors
         return moved
+
+
+def _is_mixed(outline: Outline, node: int, gap: Array, spread: float) -> bool:
+    """Whether it stretches along the way that it moved: one topic leaving as another comes."""
+    along = outline.members(node) @ (gap / np.linalg.norm(gap))
+    return bool(along.var() > (_MOVED / 2 + 3 / len(gap)) * spread)

@@ -34,6 +34,14 @@ class Graph(Protocol):
     def distances(self) -> Floats:
         """(slots, 16): 1 - cosine, or Euclidean distance; padded with infinity."""
 
+    @property
+    def ranks(self) -> Slots:
+        """The place of each point's oldest copy in the stream; -1 marks a free slot."""
+
+    @property
+    def turnovers(self) -> float:
+        """The items that have left under today's granularity, against those that are here."""
+
     def vectors(self, slots: Slots) -> Floats:
         """A copy, at unit length under cosine. A remote call when sharded: ask sparingly."""
 

@@ -12,6 +12,8 @@ import numpy as np
 from stream_cluster.base.results import Event
 from stream_cluster.base.types import Array, Labels, Slots
 from stream_cluster.clusters.auto import drawing, joins
+from stream_cluster.clusters.auto.ladder import STEP
+from stream_cluster.clusters.auto.loyalty import LOYALTY
 from stream_cluster.clusters.auto.network import (
     POINTS,
     SETTLED,
@@ -23,9 +25,10 @@ from stream_cluster.clusters.auto.outline import Outline
 from stream_cluster.compute.arrays import weighted_median, where
 
 MOST_LAYERS = 4
-DIV = 1.7
-TL = 2.0
-EPS = 0.05
+
+# A theme that changes moves many items at once, so clusters hold to it this much more firmly.
+_FIRMNESS = 4.0
+_LIKENESS = 0.05  # Of a point's vote. Enough to order unlinked groups, too little to outvote links.
 
 Themes = dict[int, tuple[int, ...]]
 
@@ -42,7 +45,11 @@ def inherited(themes: Themes, events: Sequence[Event], new_ids: Iterator[int]) -
 
 
 def redrawn(
-    outline: Outline, sizes: Mapping[int, int], themes: Themes, new_ids: Iterator[int]
+    outline: Outline,
+    sizes: Mapping[int, int],
+    themes: Themes,
+    new_ids: Iterator[int],
+    maturity: float,
 ) -> Themes:
     """The themes of all clusters in `sizes`. Those that lack some in `themes` are new."""
     depth = len(next(iter(themes.values()), ()))
@@ -54,10 +61,10 @@ def redrawn(
         before = np.array(
             [themes[c][layer] if k else -1 for c, k in zip(clusters, known, strict=True)]
         )
-        groups = _layer(
-            network, commonest(node_of, before + 1, weights * known + 1e-9) - 1, outline
-        )
-        if layer >= depth and not 1 < groups.max() + 1 < network.nodes:
+        present = commonest(node_of, before + 1, weights * known + 1e-9) - 1
+        groups = _layer(network, present, outline.scale.chance, _FIRMNESS * LOYALTY * maturity)
+        # A layer is opened only if it says something: three groups need no summary.
+        if layer >= depth and not (network.nodes > 3 and 1 < groups.max() + 1 < network.nodes):
             break
         network, node_of = network.joined(groups), groups[node_of]
         layers.append(_named(node_of, before, weights, new_ids)[node_of])
@@ -81,8 +88,8 @@ def _nested(
     return above[theme]
 
 
-def _layer(network: Network, before: Labels, outline: Outline) -> Slots:
-    linked = _with_likeness(network, outline.scale.chance)
+def _layer(network: Network, before: Labels, chance: float, loyalty: float) -> Slots:
+    linked = _with_likeness(network, chance)
     numbers = np.unique(np.where(before < 0, ~alone(len(before)), before), return_inverse=True)[1]
     present = numbers.astype(np.int32)
     if not len(linked.targets):
@@ -91,11 +98,11 @@ def _layer(network: Network, before: Labels, outline: Outline) -> Slots:
     costs = points[one] * points[other] * np.maximum(linked.distances(one, other), 1e-9)
     dearest = np.zeros(linked.nodes)
     np.maximum.at(dearest, one, linked.votes / costs)
-    price = weighted_median(dearest, points * (dearest > 0), default=1.0) / DIV
+    price = weighted_median(dearest, points * (dearest > 0), default=1.0) / STEP
     totals = linked.totals.copy()
     totals[:, SETTLED] = points * (before >= 0)
     return drawing.improved(
-        linked._replace(totals=totals), present, np.full(len(points), price), TL * drawing.LOYALTY
+        linked._replace(totals=totals), present, np.full(len(points), price), loyalty
     )
 
 
@@ -106,7 +113,7 @@ def _with_likeness(network: Network, chance: float) -> Network:
     def votes(one: Slots, other: Slots) -> Array:
         likeness = np.clip(1 - network.distances(one, other) / max(chance, 0.5), 0, 1)
         return np.asarray(
-            EPS * likeness**2 * points[one] * points[other] / (points[one] + points[other])
+            _LIKENESS * likeness**2 * points[one] * points[other] / (points[one] + points[other])
         )
 
     return joins.by_distance(network, alone(network.nodes), votes).joined(alone(network.nodes))

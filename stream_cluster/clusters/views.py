@@ -10,7 +10,6 @@ from stream_cluster.hierarchy.finch import numbered, upper_levels
 from stream_cluster.hierarchy.first_level import FirstLevel
 from stream_cluster.neighbors.distance import scaled
 from stream_cluster.neighbors.graph import NeighborGraph
-from stream_cluster.neighbors.links import LinkArrays, Links
 from stream_cluster.window import Window
 
 
@@ -18,6 +17,7 @@ class LiveGraph:
     def __init__(self, window: Window, graph: NeighborGraph, metric: Metric) -> None:
         self.window, self.graph, self.metric = window, graph, metric
         self.first_level = FirstLevel()
+        self._left_before = 0
 
     @property
     def size(self) -> int:
@@ -36,12 +36,17 @@ class LiveGraph:
         return self.graph.links.arrays.distances
 
     @property
-    def followers(self) -> tuple[Slots, Slots, Slots]:
-        return self.graph.links.followers[:3]
+    def ranks(self) -> Slots:
+        return self.window.points.oldest_copy
 
     @property
-    def first_groups(self) -> Slots:
-        return self.first_level.forest.root
+    def turnovers(self) -> float:
+        items = len(self.window.items)
+        return (self.window.items_seen - items - self._left_before) / max(items, 1)
+
+    def unsettle(self) -> None:
+        """Count turnovers from now, so that clusters follow a new granularity freely."""
+        self._left_before = self.window.items_seen - len(self.window.items)
 
     def vectors(self, slots: Slots) -> Floats:
         return scaled(self.graph.space.take(slots), self.metric == "cosine")
@@ -73,6 +78,14 @@ class FrozenGraph:
             self.distances = links.distances.take(slots, axis=0)
             self.reach, self.horizon = links.reach[slots], links.horizon[slots]
 
+    @property
+    def ranks(self) -> Slots:
+        return np.arange(self.size, dtype=np.int32)
+
+    @property
+    def turnovers(self) -> float:
+        return 0.0  # A refresh is asked for, so it moves whatever gains clearly.
+
     @once
     def neighbors(self) -> Slots:
         neighbors = np.empty_like(self._neighbors)
@@ -80,13 +93,6 @@ class FrozenGraph:
             neighbors[span] = self._renumbered[self._neighbors[span]]
         self._neighbors = neighbors  # Lets the old numbers go.
         return neighbors
-
-    @once
-    def followers(self) -> tuple[Slots, Slots, Slots]:
-        links = Links()
-        links.reserve(self.size)
-        links.restore(LinkArrays(self.neighbors, self.distances, self.reach, self.horizon))
-        return links.followers[:3]
 
     def vectors(self, slots: Slots) -> Floats:
         vectors = self.stored.take(slots)

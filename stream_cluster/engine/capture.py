@@ -116,6 +116,8 @@ def restore(
         core = Core(Settings.checked(meta["settings"] | EMBEDDED | overrides))
         with serial_blas():
             _fill(core, meta, arrays)
+        if core.settings.granularity != meta["settings"]["granularity"]:
+            core.live.unsettle()
     except StreamClusterError:
         raise
     except (KeyError, TypeError, ValueError) as error:

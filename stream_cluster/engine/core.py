@@ -105,6 +105,8 @@ class Core:
         self.window.size, self.window.max_age = settings.window, settings.max_age
         if settings.text_field != self.settings.text_field:
             self.memory.captions.keywords.clear()
+        if settings.granularity != self.settings.granularity:
+            self.live.unsettle()
         self.settings = settings
         self._narrator = self._new_narrator()
         self._drop_decider()

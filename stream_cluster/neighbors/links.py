@@ -111,7 +111,7 @@ class Links:
 
 
 def _pool_size(room: Slots) -> int:
-    return int(room.sum()) + LIST_LENGTH * (len(room) // 2 + 4096)
+    return int(room.sum()) + LIST_LENGTH * (len(room) // 2 + min(len(room) // 2, 4096))
 
 
 @bare_kernel

@@ -18,6 +18,8 @@ from stream_cluster.neighbors.distance import Located, locate, read
 
 _MAX_CHUNK_ROWS = 8192
 _MIN_CHUNK_ROWS = 256
+_FIRST_CHUNK_ROWS = 64  # A small window takes chunks of its own size, as spaces are many.
+_HUGE_PAGE_BYTES = 2 << 20
 _SPARE_SHARE = 0.1  # Holes tolerated, as a share of the live rows.
 
 
@@ -93,7 +95,8 @@ class VectorStore:
 
     def _chunk_rows(self) -> int:
         most = min(block_rows(self.located.dimension), _MAX_CHUNK_ROWS)
-        return min(max(self.size // 4, _MIN_CHUNK_ROWS), most)
+        least = min(max(self.size, _FIRST_CHUNK_ROWS), _MIN_CHUNK_ROWS)
+        return min(max(self.size // 4, least), most)
 
     def _chunk_with_room(self) -> Chunk:
         chunk = self.chunks.get(self._newest)
@@ -128,7 +131,9 @@ def _mapped(rows: int, dimension: int) -> Floats:
     """Pages of its own. Chunks that come and go in malloc's heap leave holes that stay resident."""
     memory = mmap.mmap(-1, 4 * rows * dimension, access=mmap.ACCESS_COPY)
     with suppress(AttributeError, OSError):  # Only some kernels have huge pages.
-        memory.madvise(mmap.MADV_HUGEPAGE)
+        # Small chunks lie side by side, and a huge page would make their empty rows resident.
+        is_large = len(memory) >= _HUGE_PAGE_BYTES
+        memory.madvise(mmap.MADV_HUGEPAGE if is_large else mmap.MADV_NOHUGEPAGE)
     return np.frombuffer(memory, np.float32).reshape(rows, dimension)
 
 

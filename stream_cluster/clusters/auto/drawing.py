@@ -9,6 +9,7 @@ from stream_cluster.clusters.auto import joins
 from stream_cluster.clusters.auto.hints import guidance
 from stream_cluster.clusters.auto.judge import Judge
 from stream_cluster.clusters.auto.ladder import STEP, climb
+from stream_cluster.clusters.auto.loyalty import LOYALTY
 from stream_cluster.clusters.auto.network import (
     POINTS,
     SQUARES,
@@ -21,18 +22,12 @@ from stream_cluster.clusters.auto.network import (
 from stream_cluster.clusters.auto.survey import Survey
 from stream_cluster.clusters.method import Hints
 
-# The votes that a point must gain to leave its cluster. Less gives better clusters that move more.
-LOYALTY = 0.2
-
 # Groups may join by distance alone, up to this share of the distance that chance gives.
 PULL = 0.6
 
 
-def redrawn(
-    survey: Survey, granularity: float, hints: Hints | None = None, loyalty: float | None = None
-) -> tuple[Slots, Array]:
+def redrawn(survey: Survey, granularity: float, hints: Hints | None = None) -> tuple[Slots, Array]:
     """For each point, its group and the price that it was drawn at."""
-    loyalty = LOYALTY if loyalty is None else loyalty
     cells, cell_of = survey.cells, survey.cell_of
     if not survey.related.any():
         return cell_of, np.ones(len(cell_of))
@@ -42,7 +37,7 @@ def redrawn(
     heights = judge.heights(rungs, shift, guidance(survey, rungs, hints))
     price = first * STEP ** np.clip(shift - heights, -100, 100)
 
-    parts = improved(cells, present, price, loyalty)
+    parts = improved(cells, present, price, LOYALTY)
     network = cells.joined(parts)
     before = commonest(parts, present, cells.totals[:, POINTS])
     shapes = joins.sewn(network, before, granularity, survey.scale.even)[parts]
@@ -50,7 +45,7 @@ def redrawn(
 
     totals = survey.points.totals.copy()
     totals[:, SQUARES] = network.spread[parts[cell_of]]  # Stands in for the points' vectors.
-    fine = survey.points._replace(totals=totals).moved(parts[cell_of], price[cell_of], 0.0, loyalty)
+    fine = survey.points._replace(totals=totals).moved(parts[cell_of], price[cell_of], 0.0, LOYALTY)
     return commonest(fine, groups[cell_of], totals[:, POINTS])[fine], price[cell_of]
 
 

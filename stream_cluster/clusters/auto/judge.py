@@ -8,12 +8,18 @@ import numpy as np
 from scipy import sparse
 
 from stream_cluster.base.types import Array, Slots
-from stream_cluster.clusters.auto.network import POINTS, SETTLED, SQUARES, alone
+from stream_cluster.clusters.auto.network import INSIDE, POINTS, SETTLED, SQUARES, alone
 from stream_cluster.clusters.auto.scale import SAMPLE
 from stream_cluster.clusters.auto.survey import Survey
 from stream_cluster.compute.arrays import spans, spread, where
+from stream_cluster.neighbors.found import LIST_LENGTH
 
-SIZE_POWER = 0.13
+# The more points there are, the more finely any topic can be tiled with tight parts. So the power
+# is this in a large window, and falls to nothing in one of a few lists' length.
+SIZE_POWER = 0.16
+
+# A group that keeps less than this share of its votes is a knot of chance, and scores so much less.
+CONTAINED = 0.35
 
 # The silhouette divides a margin by a distance. Divided in full, it would favour tight knots.
 DISTANCE_POWER = 0.75
@@ -31,6 +37,7 @@ class Judge:
     def __init__(self, survey: Survey) -> None:
         points = spread(where(survey.related), SAMPLE)
         self._cells, self._cell_of = survey.cells, survey.cell_of[points]
+        self._power = SIZE_POWER * max(1 - 0.75 * LIST_LENGTH / len(survey.slots) ** 0.5, 0)
         self._even = survey.scale.even
         self._vectors = survey.vectors(points)
         self._weights = np.sqrt(survey.copies[points])  # A copy says less than a new item.
@@ -72,10 +79,20 @@ class Judge:
         sizes = np.array([np.bincount(groups, points)[groups[self._cell_of]] for groups in rungs])
         shown = sizes[np.clip(np.arange(len(rungs)) - shift, 0, len(rungs) - 1)]
         changes = np.minimum(np.abs(np.log(shown / self._present_sizes)), 1) * self._settled
-        fits = self._silhouettes(rungs) * self._weights * sizes**SIZE_POWER
+        fits = self._silhouettes(rungs) * self._weights * sizes**self._power
+        contained = {id(groups): self._containment(groups) for groups in _distinct(rungs)}
+        fits *= np.minimum(np.array([contained[id(groups)] for groups in rungs]) / CONTAINED, 1)
         if guidance is not None:
             fits = (np.maximum(fits, 0) + TIE * np.abs(fits).mean()) * guidance[:, None]
         return np.asarray(fits - TIE * changes * np.abs(fits))
+
+    def _containment(self, groups: Slots) -> Array:
+        """The share of its group's votes that stay inside it, for each point of the sample."""
+        cells, own = self._cells, groups[self._cells.sources]
+        inside = np.bincount(groups, cells.totals[:, INSIDE]) + 1e-9
+        kept = np.bincount(own, cells.votes * (own == groups[cells.targets]), len(inside))
+        shares = (inside + kept) / (inside + np.bincount(own, cells.votes, len(inside)))
+        return np.asarray(shares[groups[self._cell_of]])
 
     def _silhouettes(self, rungs: list[Slots]) -> Array:
         """A point alone, or with nothing to compare its group with, has 0."""

@@ -9,10 +9,11 @@ import numpy as np
 from stream_cluster.base.types import NOISE, Floats, Slots
 from stream_cluster.clusters.auto import votes
 from stream_cluster.clusters.auto.drawing import redrawn
+from stream_cluster.clusters.auto.loyalty import firmness
 from stream_cluster.clusters.auto.network import commonest
 from stream_cluster.clusters.auto.scale import Scale
 from stream_cluster.clusters.auto.survey import Survey
-from stream_cluster.clusters.method import Graph, GraphChange, Hints, Regrouping
+from stream_cluster.clusters.method import Graph, GraphChange, Regrouping
 from stream_cluster.compute.arrays import NO_SLOTS, distinct, grown, where
 
 REDRAW_AFTER = 1 / 8  # Of the window. Redrawing more often costs time and gains little.
@@ -39,7 +40,7 @@ class AutoMethod:
             self._unused = votes.join(groups, change.added, neighbors, cast, self._unused)
         moved = change.added
         if self._scale is None or self._changes >= REDRAW_AFTER * graph.size or change.urgent:
-            moved = distinct(np.concatenate([moved, self._redraw(graph, moved, change.hints())]))
+            moved = distinct(np.concatenate([moved, self._redraw(graph, change)]))
         return Regrouping(moved, groups[moved])
 
     def restart(self, graph: Graph, groups: Slots) -> None:
@@ -64,10 +65,12 @@ class AutoMethod:
         self._unused += 1
         return Regrouping(slots, self._groups[slots])
 
-    def _redraw(self, graph: Graph, arrivals: Slots, hints: Hints | None) -> Slots:
+    def _redraw(self, graph: Graph, change: GraphChange) -> Slots:
         """Returns the points whose group changed."""
-        survey = Survey(graph, self._groups, self._smallest, self._granularity, arrivals)
-        groups = redrawn(survey, self._granularity, hints)[0][survey.point_of]
+        held = firmness(graph)
+        held[change.added] = 0
+        survey = Survey(graph, self._groups, self._smallest, self._granularity, held)
+        groups = redrawn(survey, self._granularity, change.hints())[0][survey.point_of]
         self._survey, self._scale, self._changes = survey, survey.scale, 0
         old = self._groups[survey.live]
         new = self._groups[survey.live] = _numbered_like(groups, old)

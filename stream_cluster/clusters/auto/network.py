@@ -65,12 +65,15 @@ class Network(NamedTuple):
         """One node for each group. Groups are numbered from 0, without gaps."""
         return Network(*_joined(*self, groups, int(groups.max(initial=-1)) + 1))
 
-    def without_first(self) -> "Network":
-        kept = (self.targets > 0) & (self.sources > 0)
-        start = np.append(0, kept.cumsum())[self.start[1:]]
-        return Network(
-            start, self.targets[kept] - 1, self.votes[kept], self.totals[1:], self.sums[1:]
-        )
+    def only(self, nodes: Slots) -> "Network":
+        """These nodes, in this order, and the edges between them."""
+        number, degrees = np.full(self.nodes, -1, np.int32), np.diff(self.start)[nodes]
+        number[nodes], start = alone(len(nodes)), np.append(0, degrees.cumsum())
+        edges = np.repeat(self.start[nodes] - start[:-1], degrees) + np.arange(start[-1])
+        kept = number[self.targets[edges]] >= 0
+        start, edges = np.append(0, kept.cumsum())[start], edges[kept]
+        targets, votes = number[self.targets[edges]], self.votes[edges]
+        return Network(start, targets, votes, self.totals[nodes], self.sums[nodes])
 
     def moved(
         self,

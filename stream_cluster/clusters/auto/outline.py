@@ -28,7 +28,7 @@ class Outline(NamedTuple):
         )
         network = survey.cells.joined(nodes.astype(np.int32))
         if clusters[0] < 0:
-            clusters, network, nodes = clusters[1:], network.without_first(), nodes - 1
+            clusters, network, nodes = clusters[1:], network.only(where(clusters >= 0)), nodes - 1
         return cls(clusters, network, survey, nodes.astype(np.int32))
 
     @property

@@ -52,7 +52,13 @@ class Scale(NamedTuple):
         rounding = (2 * unit * float(np.finfo(np.float32).eps)) ** 2 * float(centre @ centre)
         copy = max(NEGLIGIBLE * chance * typical, rounding)
         return cls(
-            centre * np.float32(unit), max(typical, 1e-60), chance, unrelated, copy, even, cosine
+            centre * np.float32(unit),
+            max(typical, rounding, 1e-60),
+            chance,
+            unrelated,
+            copy,
+            even,
+            cosine,
         )
 
 

@@ -18,7 +18,7 @@ from stream_cluster.clusters.auto.network import (
 from stream_cluster.clusters.auto.scale import Scale, half_squared
 from stream_cluster.clusters.auto.votes import votes_of
 from stream_cluster.clusters.method import Graph
-from stream_cluster.compute.arrays import NO_SLOTS, block_rows, spans, where
+from stream_cluster.compute.arrays import block_rows, spans, where
 from stream_cluster.neighbors.found import LIST_LENGTH
 
 # A point must give a cell this share of its vote per member, which leaves cells of about five.
@@ -38,7 +38,7 @@ class Survey:
         groups: Slots,
         smallest: int,
         granularity: float = 1.0,
-        unpublished: Slots = NO_SLOTS,
+        firmness: Array | None = None,
     ) -> None:
         self._graph, self.live = graph, where(graph.weights > 0)
         self.scale = Scale.of(graph, self.live, graph.distances[self.live, 0])
@@ -54,8 +54,9 @@ class Survey:
 
         self.present = renumbered(groups[self.slots] + 1)
         settled = (np.bincount(self.present, self.copies) >= smallest)[self.present]
-        settled &= (groups[self.slots] >= 0) & ~np.isin(self.slots, unpublished)
-        self.points = self._network(lists, settled)
+        held = (groups[self.slots] >= 0) * (1 if firmness is None else firmness[self.slots])
+        settled &= held > 0
+        self.points = self._network(lists, settled * held)
         self.cell_of = self._cells(CELL_PRICE * max(granularity, 1), settled)
         self.cells = self._measured()
 
@@ -66,7 +67,7 @@ class Survey:
         vectors *= np.float32(self.scale.typical**-0.5)
         return vectors
 
-    def _network(self, lists: Lists, settled: Array) -> Network:
+    def _network(self, lists: Lists, firmness: Array) -> Network:
         votes = votes_of(self.scale, lists.neighbors, lists.distances, lists.distances)
         votes /= lists.copies[:, None].astype(np.float32)  # Its copies would have filled its list.
         lengths = np.where(votes > 0, lists.distances, 0)
@@ -75,7 +76,7 @@ class Survey:
         totals[:, POINTS] = totals[:, SQUARES] = 1  # No vectors yet: all pairs are as far apart.
         totals[:, SPAN] = np.einsum("ij,ij->i", votes, lengths)
         totals[:, SPAN] *= self.scale.typical**-0.5
-        totals[:, SETTLED] = settled / np.square(lists.copies, dtype=np.float64)
+        totals[:, SETTLED] = np.square(firmness / lists.copies)
         return Network.of(lists.neighbors, votes, totals, np.empty((len(votes), 0), np.float32))
 
     def _cells(self, price: float, settled: Array) -> Slots:
