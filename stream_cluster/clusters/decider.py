@@ -10,8 +10,10 @@ from stream_cluster.base.results import Event
 from stream_cluster.base.settings import Settings
 from stream_cluster.base.types import NOISE, Array, Floats, Labels, Slots
 from stream_cluster.clusters import novelty
+from stream_cluster.clusters.alerts import Watch
 from stream_cluster.clusters.auto import AutoMethod
 from stream_cluster.clusters.corrections import Corrections
+from stream_cluster.clusters.history import History
 from stream_cluster.clusters.identity import Identity, Naming
 from stream_cluster.clusters.joining import JoiningMethod, join
 from stream_cluster.clusters.method import GraphChange, Regrouping
@@ -30,7 +32,12 @@ _LEAST_SURVIVING = 0.25  # Of a background drawing's points, for it to still des
 
 class Decider:
     def __init__(
-        self, settings: Settings, live: LiveGraph, partition: Partition, corrections: Corrections
+        self,
+        settings: Settings,
+        live: LiveGraph,
+        partition: Partition,
+        corrections: Corrections,
+        history: History,
     ) -> None:
         self._settings, self._live, self._window = settings, live, live.window
         self._partition, self._corrections = partition, corrections
@@ -41,6 +48,7 @@ class Decider:
         )
         self._identity = Identity(partition, live.weights, live.window.points.oldest_copy)
         self._overview = Overview(settings, live, partition, self._identity)
+        self._watch = Watch(live, partition, history)
         self._drift = novelty.DriftWatch()
         self.schedule = Schedule(settings)
         self._identity_is_new = live.size > 0  # Its groups are not yet the method's.
@@ -79,10 +87,16 @@ class Decider:
             moves, smallest = self._adopt(drawn), 1 if drawn.imposed else smallest
         elif draws_in_batch(self._settings):
             smallest = partition.smallest
+        partition.groups[moves.slots] = moves.groups  # Read from here on; applying repeats this.
+        bursts = self._watch.bursts(change, moves, self._set_apart)
+        if apart := [verdict.apart for verdict in bursts]:
+            moved = distinct(np.concatenate([moves.slots, *apart]))
+            moves = Regrouping(moved, partition.groups[moved])
         naming = self._name(moves, None if drawn else seen, smallest)
         naming, themes = self._overview.follow(
             naming, change, None if drawn else survey, drawing is not None, self._corrections.exempt
         )
+        alerts, evidence = self._watch.alerts(bursts, self._identity)
 
         unstored = where(change.row_slots < 0)
         lists = live.graph.nearest(vectors[unstored], window.points.oldest_copy)
@@ -97,7 +111,8 @@ class Decider:
             slots=slots,
             groups=partition.groups[slots],
             labels=self._identity.labels(slots),
-            events=(*naming.events, *events),
+            events=(*naming.events, *alerts, *events),
+            evidence=evidence,
             themes=themes,
             next_id=naming.next_id,
             smallest=smallest,
@@ -152,9 +167,16 @@ class Decider:
         self._method.restart(live, groups[:-1].copy())
         return Regrouping(everyone, groups[everyone])
 
+    def _set_apart(self, slots: Slots) -> None:
+        groups = self._partition.groups
+        if isinstance(self._method, AutoMethod):
+            groups[slots] = self._method.set_apart(slots).groups
+        elif self._settings.n_clusters is None:
+            groups[slots] = groups.max() + 1
+            self._method.restart(self._live, groups[:-1].copy())
+
     def _name(self, moves: Regrouping, change: GraphChange | None, smallest: int) -> Naming:
         live, groups = self._live, self._partition.groups
-        groups[moves.slots] = moves.groups  # The overlay reads them; applying repeats this.
         if self._identity_is_new:
             everyone = where(live.weights > 0)
             moves, change = Regrouping(everyone, groups[everyone]), None

@@ -96,7 +96,9 @@ class Core:
     @property
     def decider(self) -> Decider:
         if self._decider is None:
-            self._decider = Decider(self.settings, self.live, self.partition, self.corrections)
+            self._decider = Decider(
+                self.settings, self.live, self.partition, self.corrections, self.memory.history
+            )
         return self._decider
 
     def reconfigure(self, settings: Settings) -> None:
