@@ -40,7 +40,7 @@ class Decider:
         history: History,
     ) -> None:
         self._settings, self._live, self._window = settings, live, live.window
-        self._partition, self._corrections = partition, corrections
+        self._partition, self._shaping = partition, corrections.shaping(live)
         self._method: AutoMethod | JoiningMethod = (
             JoiningMethod()
             if draws_in_batch(settings)
@@ -71,7 +71,7 @@ class Decider:
         live, window, partition = self._live, self._window, self._partition
         vectors = np.empty((0, window.dimension or 0), np.float32) if rows is None else rows.vectors
         seen = GraphChange(change.added, change.dropped, change.reweighted, relinked.touched)
-        moves, events = self._method.update(live, seen), []
+        moves, events = self._method.update(live, self._shaping.guided(seen)), []
         survey = self._method.take_survey()
         partition.groups[moves.slots] = moves.groups  # A refresh may start from them.
         self._identity.absorb(change, window.points.capacity)
@@ -94,7 +94,7 @@ class Decider:
             moves = Regrouping(moved, partition.groups[moved])
         naming = self._name(moves, None if drawn else seen, smallest)
         naming, themes = self._overview.follow(
-            naming, change, None if drawn else survey, drawing is not None, self._corrections.exempt
+            naming, change, None if drawn else survey, drawing is not None, self._shaping.exempt
         )
         alerts, evidence = self._watch.alerts(bursts, self._identity)
 
@@ -114,9 +114,10 @@ class Decider:
             events=(*naming.events, *alerts, *events),
             evidence=evidence,
             themes=themes,
+            lessons=self._shaping.settled,
             next_id=naming.next_id,
             smallest=smallest,
-            unstored_labels=self._place(lists, settled=False),
+            unstored_labels=self._place(vectors[unstored], lists, settled=False),
             novelty=scores,
             typical_distance=typical,
         )
@@ -127,7 +128,7 @@ class Decider:
         labels, unknown = self._partition.labels[slots], where(slots < 0)
         if len(unknown):
             lists = self._live.graph.nearest(vectors[unknown], points.oldest_copy)
-            labels[unknown] = self._place(lists, settled=True)
+            labels[unknown] = self._place(vectors[unknown], lists, settled=True)
         return labels
 
     def _scheduled_drawing(self, change: WindowChange) -> Drawing | RefreshError | None:
@@ -181,10 +182,9 @@ class Decider:
             everyone = where(live.weights > 0)
             moves, change = Regrouping(everyone, groups[everyone]), None
             self._identity_is_new = False
-        shown, clock = self._corrections.overlay(live, moves, change), self._window.clock
-        return self._identity.name(shown, live.weights, smallest, self._corrections.exempt, clock)
+        return self._shaping.name(self._identity, moves, change, smallest)
 
-    def _place(self, lists: Lists, settled: bool) -> Labels:
+    def _place(self, vectors: Floats, lists: Lists, settled: bool) -> Labels:
         """Labels for outside vectors. Until it is `settled`, the partition's are out of date."""
         live, partition = self._live, self._partition
         if len(lists.neighbors) == 0 or live.size == 0:
@@ -196,7 +196,8 @@ class Decider:
         for row in where((groups >= 0) & ~fellow.any(axis=1)):
             members[row] = (partition.groups == groups[row]).argmax()
         labels = partition.labels[members] if settled else self._identity.labels(members)
-        return np.where((groups >= 0) & (partition.groups[members] == groups), labels, NOISE)
+        labels = np.where((groups >= 0) & (partition.groups[members] == groups), labels, NOISE)
+        return self._shaping.place(vectors, lists.neighbors, groups, members, labels)
 
     def _mean_distances(
         self, change: WindowChange, met: Floats, unstored: Slots, lists: Lists
