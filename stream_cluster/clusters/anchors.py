@@ -53,8 +53,8 @@ class Anchors:
                 gaps.append(anchor.last.astype(np.float64) - anchor.place)
             gap = min(gaps, key=lambda gap: gap @ gap)
             distance = gap @ gap / 2 / scale.typical - spreads[row] * (anchor.noise + noise)
-            # However tight a cluster is, a step that is tiny for the window is no new topic.
-            excess = distance / (_MOVED * max(spreads[row], 1 / 3))
+            # A tight cluster is a template, whose details vary by far more than its spread.
+            excess = distance / (_MOVED * max(spreads[row], 2 - 6 * spreads[row]))
             if excess > 3 or (excess > 1 and _is_mixed(outline, row, gap, spreads[row])):
                 moved.append(cluster)
                 continue

@@ -10,7 +10,7 @@ from stream_cluster.base.types import Slots
 from stream_cluster.clusters import themes as theming
 from stream_cluster.clusters.anchors import Anchors
 from stream_cluster.clusters.auto.loyalty import maturity
-from stream_cluster.clusters.auto.method import REDRAW_AFTER
+from stream_cluster.clusters.auto.method import redraw_after
 from stream_cluster.clusters.auto.outline import Outline
 from stream_cluster.clusters.auto.survey import Survey
 from stream_cluster.clusters.identity import Identity, Naming
@@ -44,7 +44,7 @@ class Overview:
         self._arrived[change.added] = True
         self._changes += len(change.added)
         self._anchors.follow(naming.events)
-        due = draws_in_batch(self._settings) and self._changes >= REDRAW_AFTER * live.size
+        due = draws_in_batch(self._settings) and self._changes >= redraw_after(live.size)
         if survey is None and (now or due) and live.size:
             survey = Survey(live, self._partition.groups, self._settings.min_cluster_size)
         back = self._partition.lasting - old.keys() if old else set()  # Categories that were empty.
@@ -81,6 +81,8 @@ class Overview:
         arrived = np.searchsorted(fresh, outline.clusters, "right")
         arrived -= np.searchsorted(fresh, outline.clusters)
         self._arrived[:], self._changes = False, 0
+        if self._live.turnovers <= 0:  # Nothing has left yet, so no topic has.
+            self._anchors = Anchors()
         moved = set(self._anchors.left_behind(outline, arrived))
         if not (moved := moved - set(self._identity.clusters_of(kept))):
             return naming, outline, before

@@ -32,7 +32,7 @@ def redrawn(survey: Survey, granularity: float, hints: Hints | None = None) -> t
     if not survey.related.any():
         return cell_of, np.ones(len(cell_of))
     judge, present = Judge(survey), survey.present[samples(cell_of)]
-    rungs, first = climb(cells)
+    rungs, first = climb(survey)
     shift = math.log(granularity**2, STEP)
     heights = judge.heights(rungs, shift, guidance(survey, rungs, hints))
     price = first * STEP ** np.clip(shift - heights, -100, 100)

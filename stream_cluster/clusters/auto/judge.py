@@ -18,6 +18,9 @@ from stream_cluster.neighbors.found import LIST_LENGTH
 # is this in a large window, and falls to nothing in one of a few lists' length.
 SIZE_POWER = 0.16
 
+# Any stretch of a curve has a fine silhouette, so along one the power is up to this much higher.
+CURVE_POWER = 0.5
+
 # A group that keeps less than this share of its votes is a knot of chance, and scores so much less.
 CONTAINED = 0.35
 
@@ -38,7 +41,9 @@ class Judge:
         points = spread(where(survey.related), SAMPLE)
         self._cells, self._cell_of = survey.cells, survey.cell_of[points]
         self._power = SIZE_POWER * max(1 - 0.75 * LIST_LENGTH / len(survey.slots) ** 0.5, 0)
+        self._curved = 0 if survey.scale.even else CURVE_POWER * survey.thinness
         self._even = survey.scale.even
+        self._sources = survey.cells.sources
         self._vectors = survey.vectors(points)
         self._weights = np.sqrt(survey.copies[points])  # A copy says less than a new item.
         self._present_sizes = np.bincount(survey.present)[survey.present[points]]
@@ -49,12 +54,15 @@ class Judge:
 
         Today's groups were drawn `shift` rungs lower than the choice. `guidance` scales each rung.
         """
-        scores = self._scores(rungs, round(shift), guidance)
+        scores, contained = self._scores(rungs, round(shift), guidance, self._power + self._curved)
         overall = scores.sum(axis=1)
         usual, best = int(overall.argmax()), 0.0
         heights = np.full(self._cells.nodes, _peak(overall))
         for regions in _distinct(rungs[usual:]):
             local = self._by_region(scores, regions)
+            # Any region has tight knots. Only groups that hold together are another scale.
+            loose = self._by_region(contained - 2 * CONTAINED, regions) < 0
+            local = np.where(loose, np.minimum(local, local[:, usual, None]), local)
             gains = local.max(axis=1) - local[:, usual] - REGION_GAIN * abs(overall[usual])
             if (total := gains[gains > 0].sum()) > best:
                 own = np.full(len(local), _peak(overall))
@@ -64,7 +72,7 @@ class Judge:
 
     def best_within(self, rungs: list[Slots], guidance: Array | None) -> Slots:
         """For each cell, the best rung for the group that it ends up in on the last one."""
-        local = self._by_region(self._scores(rungs, 0, guidance), rungs[-1])
+        local = self._by_region(self._scores(rungs, 0, guidance, self._power)[0], rungs[-1])
         return np.asarray(local.argmax(axis=1).astype(np.int32)[rungs[-1]])
 
     def _by_region(self, scores: Array, regions: Slots) -> Array:
@@ -73,22 +81,25 @@ class Judge:
             sparse.csc_array((np.ones(len(own)), own, alone(len(own) + 1)), shape) @ scores.T
         )
 
-    def _scores(self, rungs: list[Slots], shift: int, guidance: Array | None) -> Array:
-        """(rungs, sample)"""
+    def _scores(
+        self, rungs: list[Slots], shift: int, guidance: Array | None, power: float
+    ) -> tuple[Array, Array]:
+        """The score and the containment, each as (rungs, sample)."""
         points = self._cells.totals[:, POINTS]
         sizes = np.array([np.bincount(groups, points)[groups[self._cell_of]] for groups in rungs])
         shown = sizes[np.clip(np.arange(len(rungs)) - shift, 0, len(rungs) - 1)]
         changes = np.minimum(np.abs(np.log(shown / self._present_sizes)), 1) * self._settled
-        fits = self._silhouettes(rungs) * self._weights * sizes**self._power
-        contained = {id(groups): self._containment(groups) for groups in _distinct(rungs)}
-        fits *= np.minimum(np.array([contained[id(groups)] for groups in rungs]) / CONTAINED, 1)
+        fits = self._silhouettes(rungs) * self._weights * sizes**power
+        shares = {id(groups): self._containment(groups) for groups in _distinct(rungs)}
+        contained = np.array([shares[id(groups)] for groups in rungs])
+        fits *= np.minimum(contained / CONTAINED, 1)
         if guidance is not None:
             fits = (np.maximum(fits, 0) + TIE * np.abs(fits).mean()) * guidance[:, None]
-        return np.asarray(fits - TIE * changes * np.abs(fits))
+        return fits - TIE * changes * np.abs(fits), contained
 
     def _containment(self, groups: Slots) -> Array:
         """The share of its group's votes that stay inside it, for each point of the sample."""
-        cells, own = self._cells, groups[self._cells.sources]
+        cells, own = self._cells, groups[self._sources]
         inside = np.bincount(groups, cells.totals[:, INSIDE]) + 1e-9
         kept = np.bincount(own, cells.votes * (own == groups[cells.targets]), len(inside))
         shares = (inside + kept) / (inside + np.bincount(own, cells.votes, len(inside)))

@@ -1,8 +1,8 @@
 """A ladder of partitions from fine to coarse: the same search at an ever lower price."""
 
 from stream_cluster.base.types import Slots
-from stream_cluster.clusters.auto.network import POINTS, Network, alone, samples
-from stream_cluster.clusters.auto.survey import CELL_PRICE
+from stream_cluster.clusters.auto.network import POINTS, alone, samples
+from stream_cluster.clusters.auto.survey import CELL_PRICE, Survey
 from stream_cluster.compute.arrays import weighted_median
 
 STEP = (
@@ -10,10 +10,14 @@ STEP = (
 )
 
 
-def climb(cells: Network) -> tuple[list[Slots], float]:
+def climb(survey: Survey) -> tuple[list[Slots], float]:
     """Partitions of the cells, and the first one's price. A rung that joins nothing is repeated."""
-    points = cells.totals[:, POINTS]
-    first = CELL_PRICE / max(weighted_median(cells.spread, points > 1, default=1.0), 1e-9)
+    cells, points = survey.cells, survey.cells.totals[:, POINTS]
+    # Dearer rungs would only repeat most of the cells.
+    first = weighted_median(survey.cell_prices, points, default=CELL_PRICE) * STEP**2.5
+    first = min(first, survey.cell_prices.max()) / max(
+        weighted_median(cells.spread, points > 1, default=1.0), 1e-9
+    )
     pieces, piece_of, groups = cells, alone(cells.nodes), alone(cells.nodes)
     rungs, price, whole = [groups], first, cells
     while (price := price / STEP) > CELL_PRICE / points.sum() and len(whole.targets):

@@ -11,12 +11,23 @@ from stream_cluster.clusters.auto import votes
 from stream_cluster.clusters.auto.drawing import redrawn
 from stream_cluster.clusters.auto.loyalty import firmness
 from stream_cluster.clusters.auto.network import commonest
-from stream_cluster.clusters.auto.scale import Scale
+from stream_cluster.clusters.auto.scale import SAMPLE, Scale
 from stream_cluster.clusters.auto.survey import Survey
 from stream_cluster.clusters.method import Graph, GraphChange, Regrouping
 from stream_cluster.compute.arrays import NO_SLOTS, distinct, grown, where
+from stream_cluster.neighbors.found import LIST_LENGTH
 
 REDRAW_AFTER = 1 / 8  # Of the window. Redrawing more often costs time and gains little.
+
+
+def redraw_after(points: int) -> float:
+    """How many changes make a redraw due.
+
+    A tiny window could not share out a redraw's fixed cost, and a large one changes slowly.
+    """
+    return max(
+        min(points / 2, 2 * LIST_LENGTH), REDRAW_AFTER * points, 2 * REDRAW_AFTER * points - SAMPLE
+    )
 
 
 class AutoMethod:
@@ -39,7 +50,7 @@ class AutoMethod:
             cast = votes.votes_of(self._scale, neighbors, distances, graph.distances)
             self._unused = votes.join(groups, change.added, neighbors, cast, self._unused)
         moved = change.added
-        if self._scale is None or self._changes >= REDRAW_AFTER * graph.size or change.urgent:
+        if self._scale is None or self._changes >= redraw_after(graph.size) or change.urgent:
             moved = distinct(np.concatenate([moved, self._redraw(graph, change)]))
         return Regrouping(moved, groups[moved])
 

@@ -14,11 +14,12 @@ from stream_cluster.clusters.auto.network import (
     add_rows,
     alone,
     renumbered,
+    samples,
 )
-from stream_cluster.clusters.auto.scale import Scale, half_squared
+from stream_cluster.clusters.auto.scale import SAMPLE, Scale, half_squared
 from stream_cluster.clusters.auto.votes import votes_of
 from stream_cluster.clusters.method import Graph
-from stream_cluster.compute.arrays import block_rows, spans, where
+from stream_cluster.compute.arrays import block_rows, spans, spread, where
 from stream_cluster.neighbors.found import LIST_LENGTH
 
 # A point must give a cell this share of its vote per member, which leaves cells of about five.
@@ -49,6 +50,7 @@ class Survey:
         if len(lists.slots) < LIST_LENGTH < np.median(lists.copies) and not self.scale.cosine:
             # A handful of vectors gives no scale, but their copies make each a cluster.
             self.scale = self.scale._replace(unrelated=self.scale.copy)
+        self.thinness = _thinness(spread(lists.distances, SAMPLE), self.scale.cosine)
         self.slots, self.copies = lists.slots, lists.copies
         self.related = half_squared(lists.distances[:, 0], self.scale.cosine) < self.scale.unrelated
 
@@ -57,7 +59,11 @@ class Survey:
         held = (groups[self.slots] >= 0) * (1 if firmness is None else firmness[self.slots])
         settled &= held > 0
         self.points = self._network(lists, settled * held)
-        self.cell_of = self._cells(CELL_PRICE * max(granularity, 1), settled)
+        # A large group can do with larger cells, which saves most of the work.
+        sizes = np.bincount(self.present, settled)[self.present]
+        prices = CELL_PRICE * max(granularity, 1) / np.maximum(sizes / (2 * LIST_LENGTH), 1)
+        self.cell_of = self._cells(prices)
+        self.cell_prices = prices[samples(self.cell_of)]
         self.cells = self._measured()
 
     def vectors(self, points: Slots | slice) -> Floats:
@@ -79,11 +85,11 @@ class Survey:
         totals[:, SETTLED] = np.square(firmness / lists.copies)
         return Network.of(lists.neighbors, votes, totals, np.empty((len(votes), 0), np.float32))
 
-    def _cells(self, price: float, settled: Array) -> Slots:
-        """A large group can do with larger cells, which saves most of the work."""
-        points, sizes = self.points, np.bincount(self.present, settled)[self.present]
-        prices = price / np.maximum(sizes / (2 * LIST_LENGTH), 1)
+    def _cells(self, prices: Array) -> Slots:
+        points = self.points
         cells = points.moved(alone(points.nodes), prices, within=self.present)
+        if cells.max() > SAMPLE:
+            cells = points.gathered(cells, 2 * prices, within=self.present)
         while cells.max() >= _MOST_CELLS + np.sum(~self.related):
             before, prices = cells.max(), prices / 2
             cells = points.gathered(cells, prices, within=self.present)
@@ -100,3 +106,13 @@ class Survey:
             squares[span] = np.einsum("ij,ij->i", vectors, vectors)
         cells.totals[:, SQUARES] = np.bincount(self.cell_of, squares)
         return cells._replace(sums=sums)
+
+
+def _thinness(distances: Floats, cosine: bool) -> float:
+    """Near 1 where points lie along curves, and 0 from four dimensions on.
+
+    In d dimensions a list's first squared distance is about 16 ** (-2 / d) of its last.
+    """
+    ends = half_squared(distances[:, [0, -1]], cosine)
+    ends = ends[np.isfinite(ends[:, 1]) & (ends[:, 1] > 0)]
+    return max(1 - 4 * float(np.median(ends[:, 0] / ends[:, 1])), 0.0) if len(ends) else 0.0
