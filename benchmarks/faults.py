@@ -1,154 +1,206 @@
-"""Kill the service at random instants, and check with an independent client that nothing shows.
+"""Break replicas and brokers at random instants, and check with another client that nothing shows.
 
-    python -m benchmarks.faults [--kills 30] [--seed 0]
+    python -m benchmarks.faults [--faults 200] [--replicas 3] [--seed 0] [--minutes M]
 
-Each run feeds a 3-partition topic with upserts, replacements, tombstones and bad messages, through
-a window that turns over, and adds a broker restart and a zombie instance to the kills.
+A 3-partition topic on three brokers is fed with upserts, replacements, tombstones, bad messages and
+drops, for 100 spaces that use the same item ids and whose windows turn over.
 """
 
 import argparse
+import itertools
+import json
 import shutil
 import signal
 import tempfile
-import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
-from tests.broker import Broker
-from tests.service.harness import Pipeline, Process, replayed, stored_labels, tombstone, upsert
+from stream_cluster.engine.spaces.engines import load_engines
+from tests.broker import Cluster
+from tests.service.harness import Pipeline, replayed, tombstone, upsert, wait_for
+from tests.service.replicas import Feeder, Replica, active
 
-WINDOW = 600
-FENCED = 3
+WINDOW = 100
 COMPACTED = {"cleanup_policy": "compact", "segment_ms": 300, "min_cleanable_dirty_ratio": 0.01}
+SHARES = {"kill": 6, "kill_any": 2, "freeze": 4, "wipe": 4, "kill_broker": 2, "roll": 2}
 
 
-def traffic(seed):
+def traffic(seed, spaces):
     """Topics come and go and some overlap, so that clusters are born, merge, split and expire."""
-    rng = np.random.default_rng(seed)
+    rng, counts = np.random.default_rng(seed), Counter()
     centres = np.cumsum(rng.normal(size=(4096, 16)) * rng.choice([0.1, 1], (4096, 1)), axis=0)
-    number = 0
     while True:
-        number += 1
-        recent, chance = max(1, number - int(rng.integers(2 * WINDOW))), rng.random()
-        centre = centres[(number // 150 + rng.integers(4)) % len(centres)]
+        space = f"space {int(spaces * rng.random() ** 3)}" if spaces else None
+        counts[space] += 1
+        number, chance = counts[space], rng.random()
+        recent = max(1, number - int(rng.integers(2 * WINDOW)))
+        centre = centres[(number // 40 + rng.integers(3)) % len(centres)]
         vector = (centre + 0.1 * rng.normal(size=16)).astype(np.float32)
         if chance < 0.02:
-            yield f"bad-{number}".encode(), b'{"id": 1, "embedding": [0.1, '
+            message = f"bad-{number}".encode(), b'{"id": 1, "embedding": [0.1, '
         elif chance < 0.07:
-            yield tombstone(recent)
+            message = tombstone(recent)
         else:
-            yield upsert(recent if chance < 0.25 else number, vector)
-
-
-class Feeder(threading.Thread):
-    """Keeps input coming, so that the kills find the service at work."""
-
-    def __init__(self, pipeline, seed, chunk):
-        super().__init__(daemon=True)
-        self._pipeline, self._traffic, self._chunk = pipeline, traffic(seed), chunk
-        self._done = threading.Event()
-        self.sending = threading.Lock()
-        self.places = []
-
-    def run(self):
-        while not self._done.wait(0.05):
-            with self.sending:
-                messages = [next(self._traffic) for _ in range(self._chunk)]
-                self.places += self._pipeline.send(messages)
-
-    def finish(self):
-        self._done.set()
-        self.join()
-        return self.places
+            message = upsert(recent if chance < 0.25 else number, vector, owner=space)
+        yield *message, {"space": space} if spaces else {}
 
 
 class FaultRun:
-    def __init__(self, broker, folder, *, seed, compacted=False, flags=(), chunk=40):
+    """Each method named in SHARES is one fault."""
+
+    def __init__(self, broker, folder, *, seed, replicas, spaces, compacted=False, flags=()):
         self.broker, self.folder, self.compacted = broker, Path(folder), compacted
         self.pipeline = Pipeline(broker, 3, **(COMPACTED if compacted else {}))
-        self.state = self.folder / "state"
-        self._rng = np.random.default_rng(seed)
+        self.rng, self.faults, self._spaces = np.random.default_rng(seed), Counter(), spaces
         self._flags = (
-            *("--metric", "euclidean", "--window", WINDOW, "--publish-expired"),
-            *("--batch-size", 100, "--checkpoint-items", 400, *flags),
+            *("--metric", "euclidean", "--window", WINDOW, "--publish-expired", "--keep", "owner"),
+            *("--checkpoint-seconds", 4, "--erase-seconds", 8, "-X", "session_timeout_ms=3000"),
+            *(("--space-header", "space") if spaces else ()),
+            *flags,
         )
-        self._feeder = Feeder(self.pipeline, seed, chunk)
-        self._feeder.start()
-        self._start_seconds = None
+        self.replicas = [  # The third has no disk at all.
+            Replica(self.pipeline, self.folder, *self._flags, state_dir=n != 2)
+            for n in range(replicas)
+        ]
+        self._feeder = Feeder(self.pipeline, traffic(seed, spaces), chunk=40, seconds=0.4)
+        self._exits = []
 
-    def start(self, *flags):
-        arguments = self.pipeline.flags("--state-dir", self.state, *self._flags, *flags)
-        return Process(arguments, self.folder)
+    def close(self):
+        self._feeder.finish()
+        for replica in self.replicas:
+            replica.process.kill()
 
-    def kill_once(self):
-        """One kill in four comes while the service is still recovering."""
-        early = self._start_seconds is not None and self._rng.random() < 0.25
-        began = time.monotonic()
-        with self.start() as service:
-            if early:
-                time.sleep(self._start_seconds * self._rng.uniform(0.6, 1.0))
-            else:
-                service.wait_for_log("Ready")
-                self._start_seconds = time.monotonic() - began
-                time.sleep(self._rng.uniform(0, 1.5))
-            assert service.popen.poll() is None, service.log
+    def inflict(self, kind):
+        self._wait_for_output()
+        time.sleep(self.rng.uniform(0, 1))
+        if self._spaces and self.rng.random() < 0.3:
+            drop = {"op": "drop", "space": f"space {self.rng.integers(self._spaces)}"}
+            self.pipeline.send([(None, json.dumps(drop).encode())], topic=self.pipeline.corrections)
+        getattr(self, kind)()
+        self.faults[kind] += 1
 
-    def restart_broker(self):
-        with self.start() as service:
-            service.wait_for_log("Ready")
-            with self._feeder.sending:
-                time.sleep(self._rng.uniform(0, 0.05))
-                self.broker.kill()
-                self.broker.start()
-            self.pipeline.wait_for_answers(len(self.pipeline.answers()) + 200)
-            assert service.terminate() == 0, service.log
+    def kill(self):
+        self._working().restart()
 
-    def zombie(self):
-        """An instance freezes, a standby takes over from a copy of its folder, and it wakes."""
-        with self.start() as frozen:
-            frozen.wait_for_log("Ready")
-            time.sleep(self._rng.uniform(0, 1))
-            frozen.popen.send_signal(signal.SIGSTOP)
-            self.state = Path(shutil.copytree(self.state, self.folder / "standby"))
-            with self.start() as standby:
-                standby.wait_for_log("Ready")
-                frozen.popen.send_signal(signal.SIGCONT)
-                assert frozen.wait() == FENCED, frozen.log
-                assert standby.terminate() == 0, standby.log
+    def kill_any(self):
+        """Often one that stands by, or is still recovering."""
+        self.rng.choice(self.replicas).restart()
+
+    def freeze(self):
+        """For a moment, or until another has taken over and published."""
+        frozen = self._working()
+        frozen.process.popen.send_signal(signal.SIGSTOP)
+        if self.rng.random() < 0.25:
+            time.sleep(self.rng.uniform(0, 4))
+        else:
+            self._wait_for_output(without=frozen)
+        frozen.process.popen.send_signal(signal.SIGCONT)
+
+    def wipe(self):
+        """One time in five, every replica loses its disk at once."""
+        victims = self.replicas if self.rng.random() < 0.2 else [self._working()]
+        for replica in victims:
+            replica.process.kill()
+            shutil.rmtree(replica.state, ignore_errors=True)
+        for replica in victims:
+            replica.start()
+
+    def kill_broker(self):
+        node = self.rng.choice(self.broker.nodes)
+        node.kill()
+        node.start()
+        wait_for(self.broker.in_sync, "the brokers' replicas", 300)
+
+    def roll(self):
+        for replica in self.replicas:
+            wait_for(lambda r=replica: self._revive() or r.is_ready(), "a replica", 300)
+            if replica.process.terminate() != 0:
+                self._exits.append(replica.process.log)
+            replica.start()
 
     def verdict(self):
-        """Let the service finish, then count what a reader sees. Every `wrong` count must be 0."""
-        sent = {(partition, offset, 0) for partition, offset in self._feeder.finish()}
-        with self.start("--stop-at-end") as service:
-            assert service.wait() == 0, service.log
-        pipeline = self.pipeline
+        """Finish on an empty disk, then count what a reader sees. Every `wrong` count must be 0."""
+        self._wait_for_output()
+        self.close()
+        pipeline, sent = self.pipeline, self._feeder.finish()
+        last = Replica(pipeline, self.folder, *self._flags, "--stop-at-end")
+        assert last.process.wait() == 0, last.process.log
         # Compaction may remove a message before it is read; whatever is still there was read.
-        kept = {(r.partition(), r.offset(), 0) for r in pipeline.records(pipeline.input)}
-        answers, output, events = (
-            pipeline.answers(),
-            pipeline.read(),
-            pipeline.read(pipeline.events),
-        )
-        published, stored = replayed(output), stored_labels(self.state)
+        kept = {(r.partition(), r.offset()) for r in pipeline.records(pipeline.input)}
+        output, events = pipeline.read(), pipeline.read(pipeline.events)
+        letters = pipeline.read(pipeline.dead_letters)
+        answers = [
+            (m["source"]["partition"], m["source"]["offset"], m)
+            for m in output + letters
+            if "source" in m
+        ]
+        counts = Counter(answer[:2] for answer in answers)
+        outputs, happenings, stored = by_space(output), by_space(events), stored_items(last.state)
         wrong = {
-            "lost": len((kept if self.compacted else sent) - set(answers)),
-            "doubled": sum(count - 1 for count in answers.values()),
-            "invented": len(set(answers) - sent),
-            "ids reused": reused_ids(output, events),
+            "lost": len((kept if self.compacted else sent.keys()) - counts.keys()),
+            "doubled": sum(count - 1 for count in counts.values()),
+            "invented": len(counts.keys() - sent.keys()),
+            "ids reused": sum(reused_ids(outputs[s], happenings[s]) for s in outputs),
+            "in the wrong space": sum(
+                "cluster" in m and m.get("space") != sent.get((partition, offset), {}).get("space")
+                for partition, offset, m in answers
+            )
+            + sum(owner != s for s, items in stored.items() for _, owner in items.values()),
             "extra generations": len({message["generation"] for message in output}) - 1,
-            "labels unlike the snapshot's": len(published.items() ^ stored.items()),
+            "labels unlike the snapshot's": sum(
+                len(replayed(outputs[s]).items() ^ {(id, v[0]) for id, v in stored[s].items()})
+                for s in {*outputs, *stored}
+            ),
+            "unexpected exits": len(self._exits),
         }
         seen = {
             "messages": len(sent),
-            "compacted away": len(sent - kept),
-            "dead letters": len(pipeline.read(pipeline.dead_letters)),
-            "turnovers": sum(message["reason"] == "expired" for message in output) // WINDOW,
+            "spaces": len(outputs),
+            "compacted away": len(sent.keys() - kept),
+            "dead letters": len(letters),
+            "items expired": sum(message["reason"] == "expired" for message in output),
+            "items dropped": sum(m["reason"] == "removed" and "source" not in m for m in output),
             **Counter(event["kind"] for event in events),
         }
+        print(*(log[-3000:] for log in self._exits), sep="\n", end="")
         return wrong, seen
+
+    def _revive(self):
+        """As a supervisor would. No fault should need it."""
+        for replica in self.replicas:
+            if replica.process.popen.poll() is not None:
+                self._exits.append(replica.process.log)
+                replica.start()
+
+    def _working(self, without=None):
+        others = [replica for replica in self.replicas if replica is not without]
+        return wait_for(lambda: self._revive() or active(others), "a working replica", 300)
+
+    def _wait_for_output(self, without=None):
+        wait_for(lambda: self._working(without).metric("items_total"), "output", 300)
+
+
+def by_space(messages):
+    grouped = defaultdict(list)
+    for message in messages:
+        grouped[message.get("space")].append(message)
+    return grouped
+
+
+def stored_items(state_dir):
+    """By space and id, the label and the space that the item itself says it was sent to."""
+    engines, _ = load_engines(max(state_dir.glob("checkpoint-*")))
+    stored = defaultdict(dict)
+    with closing(engines):
+        for space in engines.names():
+            held = engines.get(space).snapshot()
+            for id, label, kept in zip(held.ids.tolist(), held.labels, held.metadata, strict=True):
+                stored[space][id] = label, (kept or {}).get("owner")
+    return stored
 
 
 def reused_ids(output, events):
@@ -169,32 +221,27 @@ def reused_ids(output, events):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--kills", type=int, default=30)
+    parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--replicas", type=int, default=3)
+    parser.add_argument("--spaces", type=int, default=100, help="0: none, on a compacted input")
     parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    runs = {
-        "plain input": {},
-        "compacted input": {"compacted": True},
-        "background refreshes": {"flags": ("--method", "fcbg", "--refresh-every", 200)},
-    }
-    failed = False
-    with Broker() as broker:
-        for title, settings in runs.items():
-            with tempfile.TemporaryDirectory() as folder:
-                run = FaultRun(broker, folder, seed=arguments.seed, **settings)
-                for kill in range(arguments.kills):
-                    run.kill_once()
-                    if kill == arguments.kills // 3:
-                        run.restart_broker()
-                    if kill == 2 * arguments.kills // 3:
-                        run.zombie()
-                wrong, seen = run.verdict()
-            print(f"{title}: {arguments.kills} kills, a broker restart and a zombie")
-            print("  " + ", ".join(f"{name} {count:,}" for name, count in seen.items()))
-            print("  " + ", ".join(f"{name} {count}" for name, count in wrong.items()), end="")
-            print(flush=True)
-            failed |= any(wrong.values())
-    raise SystemExit(failed)
+    parser.add_argument("--minutes", type=float, default=np.inf, help="stop early after so long")
+    arguments, flags = parser.parse_known_args()  # Other flags go to the service.
+    settings = {name: getattr(arguments, name) for name in ("seed", "replicas", "spaces")}
+    deadline = time.monotonic() + 60 * arguments.minutes
+    round = [kind for kind, share in SHARES.items() for _ in range(share)]
+    order = np.random.default_rng(arguments.seed)
+    kinds = itertools.chain.from_iterable(order.permutation(round) for _ in itertools.count())
+    with Cluster() as cluster, tempfile.TemporaryDirectory() as folder:
+        run = FaultRun(cluster, folder, compacted=not arguments.spaces, flags=flags, **settings)
+        with closing(run):
+            while run.faults.total() < arguments.faults and time.monotonic() < deadline:
+                run.inflict(kind := str(next(kinds)))
+                print(f"{time.strftime('%X')} fault {run.faults.total()}: {kind}", flush=True)
+            wrong, seen = run.verdict()
+    for counts in (run.faults, seen, wrong):
+        print(", ".join(f"{name} {count:,}" for name, count in counts.items()))
+    raise SystemExit(any(wrong.values()))
 
 
 if __name__ == "__main__":

@@ -224,6 +224,7 @@ class Broker(_Reachable):
             "transaction.state.log.replication.factor": 1,
             "transaction.state.log.min.isr": 1,
             "transaction.state.log.num.partitions": 1,
+            "group.min.session.timeout.ms": 500,
             "group.initial.rebalance.delay.ms": 0,
             # A killed broker may register again only once its old session has lapsed.
             "broker.session.timeout.ms": 6000,
@@ -240,7 +241,13 @@ class Broker(_Reachable):
         return {
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": "keystore.pem",
-            "sasl.enabled.mechanisms": "PLAIN",
+            "sasl.enabled.mechanisms": "PLAIN,OAUTHBEARER",
+            # Unsigned tokens. A connection must show a new one before its own expires.
+            "listener.name.sasl_ssl.oauthbearer.sasl.jaas.config": (
+                "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required "
+                'unsecuredLoginStringClaim_sub="broker";'
+            ),
+            "listener.name.sasl_ssl.oauthbearer.connections.max.reauth.ms": 3_600_000,
             "listener.name.sasl_ssl.plain.sasl.jaas.config": (
                 f"org.apache.kafka.common.security.plain.PlainLoginModule required {users};"
             ),

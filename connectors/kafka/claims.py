@@ -19,12 +19,17 @@ _TIMEOUT_MS = 30_000
 
 
 class Claim(NamedTuple):
-    owner: str  # Random, one per process.
+    owner: str  # Random, one per turn of a replica.
     serial: int  # Counts that owner's transactions.
     generation: int
     batch: int
-    journaled: bool
+    journaled: bool = True  # False from a release that could run without a journal.
     input_id: str | None = None  # Of the topic that the offsets are meant for.
+
+    @property
+    def promises_ids(self) -> bool:
+        """Whether something was published that the journal must be able to restore."""
+        return self.journaled and self.batch > 0
 
     @classmethod
     def parse(cls, metadata: str) -> "Claim | None":
@@ -44,7 +49,7 @@ class Claim(NamedTuple):
 
 
 class Group:
-    """The consumer group's committed offsets. Nobody joins it; the service assigns itself."""
+    """The consumer group's committed offsets. The replica that works commits them all."""
 
     def __init__(self, clients: Clients, name: str, input_topic: str) -> None:
         self._clients, self._name = clients, name
@@ -58,17 +63,33 @@ class Group:
             committed = consumer.committed(self._first, metadata=True, timeout_ms=_TIMEOUT_MS)
         return None if committed is None else Claim.parse(committed.metadata)
 
-    def offsets(self, partitions: dict[str, list[int]], *, start_at_end: bool) -> Offsets:
-        """Where the group stopped; in a partition that it never read, where it should begin."""
-        wanted = [TopicPartition(topic, n) for topic, ns in partitions.items() for n in ns]
+    def ends(self, partitions: dict[str, list[int]]) -> Offsets:
+        with closing(self._clients.consumer()) as consumer:
+            return _nested(consumer.end_offsets(_places(partitions)))
+
+    def offsets(
+        self, partitions: dict[str, list[int]], known: Offsets, *, start_at_end: bool
+    ) -> Offsets:
+        """Where the group stopped, or else as `known`; failing both, where it should begin."""
+        wanted = _places(partitions)
         with closing(self._clients.consumer(group_id=self._name)) as consumer:
             found = {place: consumer.committed(place, timeout_ms=_TIMEOUT_MS) for place in wanted}
+            for topic, number in (place for place in wanted if found[place] is None):
+                found[TopicPartition(topic, number)] = known.get(topic, {}).get(number)
             unread = [place for place, offset in found.items() if offset is None]
             if start_at_end and self._first in unread:
                 found |= consumer.end_offsets(unread)
             elif unread:
                 found |= consumer.beginning_offsets(unread)
-        offsets: Offsets = {topic: {} for topic in partitions}
-        for place, offset in found.items():
-            offsets[place.topic][place.partition] = offset
-        return offsets
+        return _nested(found)
+
+
+def _places(partitions: dict[str, list[int]]) -> list[TopicPartition]:
+    return [TopicPartition(topic, n) for topic, numbers in partitions.items() for n in numbers]
+
+
+def _nested(found: dict[TopicPartition, int]) -> Offsets:
+    offsets: Offsets = {}
+    for place, offset in found.items():
+        offsets.setdefault(place.topic, {})[place.partition] = offset
+    return offsets

@@ -21,6 +21,7 @@ from kafka.errors import (
 )
 
 from stream_cluster.base.errors import InputError, StreamClusterError
+from stream_cluster.connectors.kafka.oauth import TokenError, TokenProvider
 
 T = TypeVar("T")
 
@@ -41,6 +42,7 @@ _CONSUMER = {
     "isolation_level": "read_committed",
     "enable_auto_commit": False,
     "auto_offset_reset": "none",
+    "heartbeat_interval_ms": 250,  # How soon a standby learns that the one at work has left.
     "metadata_max_age_ms": 3_000,  # How soon it turns from a silent broker to the new leader.
     # One fetch is in flight per broker, so waiting on idle partitions holds up the busy ones.
     "fetch_max_wait_ms": 50,
@@ -60,6 +62,10 @@ class BrokerError(StreamClusterError):
     exit_code = 5
 
 
+class UnreachableError(BrokerError):
+    """No connection could be made, which time may mend."""
+
+
 class Clients:
     """The address and options that all of one process's clients share."""
 
@@ -74,6 +80,9 @@ class Clients:
                 )
         self.address = ",".join(self._servers)
         self._options = dict(options)
+        self._tokens = None
+        if options.get("sasl_mechanism") == "OAUTHBEARER":
+            self._tokens = self._options["sasl_oauth_token_provider"] = TokenProvider(options)
 
     def admin(self) -> KafkaAdminClient:
         return self._connect(KafkaAdminClient, {})
@@ -88,6 +97,13 @@ class Clients:
         """The client would stake its whole deadline on one server, so each is tried in turn."""
         merged = _COMMON | settings | self._options
         config = {name: value for name, value in merged.items() if name in kind.DEFAULT_CONFIG}
+        if self._tokens is not None:
+            try:
+                self._tokens.token()  # Here, as the client would report only a timeout.
+            except TokenError as error:
+                raise UnreachableError(
+                    f"Cannot get a token for Kafka: {error}. Check the sasl_oauthbearer_ options."
+                ) from None
         servers = self._servers
         for number, server in enumerate(servers):
             try:
@@ -99,7 +115,7 @@ class Clients:
             else:
                 self._servers = servers[number:] + servers[:number]
                 return client
-        raise BrokerError(
+        raise UnreachableError(
             f"Cannot connect to a Kafka broker at {self.address}: "
             f"{self._cause(server) or failure}. Check that it is running, the address, "
             "and the TLS and SASL options."

@@ -1,5 +1,6 @@
 """Writing to a service's topics: embeddings to its input, corrections to its corrections."""
 
+import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
@@ -7,10 +8,10 @@ from typing import Any
 
 import msgpack
 import orjson
-from kafka.errors import MessageSizeTooLargeError
+from kafka import KafkaProducer
+from kafka.errors import KafkaError, MessageSizeTooLargeError
 
 from stream_cluster.base.errors import InputError
-from stream_cluster.connectors.corrections import Correction
 from stream_cluster.connectors.decoding import Item
 from stream_cluster.connectors.kafka.clients import (
     BrokerError,
@@ -18,11 +19,16 @@ from stream_cluster.connectors.kafka.clients import (
     broker_errors,
     discard,
     patiently,
+    within,
 )
 from stream_cluster.connectors.kafka.sending import send_confirmed
 from stream_cluster.connectors.kafka.settings import check_topic
 from stream_cluster.connectors.kafka.topics import MOST_REPLICAS, create_missing, describe
+from stream_cluster.connectors.service.addressed import parse_addressed
+from stream_cluster.connectors.service.committed import UnavailableError
 
+_CORRECTION_KEY = b"correction"  # One key, one order.
+_SEND_SECONDS = 10.0
 _UNCHANGED = "__debezium_unavailable_value"
 
 
@@ -100,9 +106,10 @@ def send_corrections(
     clients: Clients, topic: str, corrections: Iterable[Mapping[str, Any]]
 ) -> None:
     """Send corrections such as {"op": "answer", "a": 1, "b": 2, "same": True}, in order."""
-    values = [orjson.dumps(entry, option=orjson.OPT_SERIALIZE_NUMPY) for entry in corrections]
-    for value in values:
-        Correction.parse(value)
+    values = []
+    for entry in corrections:
+        values.append(orjson.dumps(entry, option=orjson.OPT_SERIALIZE_NUMPY))
+        parse_addressed(values[-1], spaced="space" in entry or entry.get("op") == "drop")
     check_topic(topic)
     with broker_errors(clients.address), closing(clients.admin()) as admin:
         if not describe(admin, [topic]):
@@ -110,4 +117,31 @@ def send_corrections(
                 f"The topic {topic!r} does not exist at {clients.address}. A service creates its "
                 "corrections topic, by default OUTPUT-corrections, when it first starts."
             )
-    send_all(clients, topic, ((b"correction", value) for value in values))  # One key, one order.
+    send_all(clients, topic, ((_CORRECTION_KEY, value) for value in values))
+
+
+class CorrectionSender:
+    """Sends one correction at a time, from any thread. It connects when the first comes."""
+
+    def __init__(self, clients: Clients, topic: str) -> None:
+        self._clients, self._topic, self._lock = clients, topic, threading.Lock()
+        self._producer: KafkaProducer | None = None
+
+    def send(self, value: bytes) -> None:
+        try:
+            within(_SEND_SECONDS, lambda: self._send(value))
+        except MessageSizeTooLargeError:
+            raise InputError(f"The correction is too large for the topic {self._topic}.") from None
+        except (KafkaError, BrokerError) as error:
+            raise UnavailableError(
+                f"Kafka did not confirm the correction ({error}). It may still arrive."
+            ) from error
+
+    def close(self) -> None:
+        if self._producer is not None:
+            discard(self._producer)
+
+    def _send(self, value: bytes) -> None:
+        with self._lock:
+            producer = self._producer = self._producer or self._clients.producer(linger_ms=0)
+        producer.send(self._topic, value, _CORRECTION_KEY).get()

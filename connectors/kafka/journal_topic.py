@@ -1,86 +1,100 @@
 """Reading and trimming the topic that holds the journal."""
 
-import logging
 import time
-from collections.abc import Generator
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, suppress
 
-from kafka import KafkaConsumer, TopicPartition
-from kafka.errors import KafkaError, KafkaTimeoutError
+from kafka import TopicPartition
+from kafka.errors import (
+    KafkaTimeoutError,
+    LogTruncationError,
+    OffsetOutOfRangeError,
+    RetriableError,
+)
 
-from stream_cluster.connectors.kafka.clients import BrokerError, Clients, patiently, within
-from stream_cluster.connectors.service.journal import DamagedJournalError, PartKey
+from stream_cluster.connectors.kafka.clients import Clients, patiently, within
+from stream_cluster.connectors.service.journal import (
+    COPY_KEY,
+    DamagedJournalError,
+    Entry,
+    PartKey,
+    Record,
+    read_entries,
+)
 
 _SILENCE_SECONDS = 120.0
 _TRIM_SECONDS = 10.0
-
-_log = logging.getLogger(__name__)
-
-_Records = Generator[tuple[int, bytes | None, bytes | None], None, None]
+_WAIT_MS = 50
 
 
-class JournalTopic:
+class JournalReader:
+    """The committed records, from `position` on."""
+
     def __init__(self, clients: Clients, topic: str) -> None:
-        self._clients = clients
         self._partition = TopicPartition(topic, 0)
+        self._consumer = clients.consumer()
+        self._consumer.assign([self._partition])
+        self.position = 0
 
-    def check_reaches_back(self, offset: int) -> None:
-        with closing(self._clients.consumer(isolation_level="read_uncommitted")) as consumer:
-            first, end = self._range(consumer)
-        if offset < first:
-            raise DamagedJournalError(
-                f"it begins at offset {first}, and the checkpoint needs it from {offset}"
-            )
-        if offset >= end:
-            raise DamagedJournalError(
-                f"it ends before the checkpoint's offset {offset}, so it was deleted or cut short"
-            )
+    def close(self) -> None:
+        self._consumer.close()
 
-    def records_from(self, offset: int) -> _Records:
-        """The committed (offset, key, value) records from `offset` to the end."""
-        with closing(self._clients.consumer()) as consumer:
-            first, end = self._range(consumer)
-            yield from self._read(consumer, max(first, offset), end)
+    def first(self) -> int:
+        place = self._partition
+        return int(patiently(lambda: self._consumer.beginning_offsets([place]))[place])
 
-    def last_batch(self) -> int:
-        """The number of the last committed batch; 0 if there is none."""
-        with closing(self._clients.consumer()) as consumer:
-            first, end = self._range(consumer)
-            span = 4
-            while end > first:  # The tail may be all markers and aborted records.
-                start = max(first, end - span)
-                if keys := [key for _, key, _ in self._read(consumer, start, end)]:
-                    return PartKey.parse(keys[-1]).batch
-                end, span = start, span * 2
-        return 0
+    def end(self, timeout_ms: int = 5_000) -> int:
+        """Where the first open transaction begins, if there is one."""
+        return int(self._consumer.end_offsets([self._partition], timeout_ms)[self._partition])
 
-    def trim(self, offset: int) -> None:
-        """Delete what lies before `offset`. A failure costs only space, until the next time."""
+    def seek(self, offset: int) -> None:
+        self.position = offset
+        self._consumer.seek(self._partition, offset)
 
-        def delete() -> None:
-            with closing(self._clients.admin()) as admin:
-                admin.delete_records({self._partition: offset})
-
+    def poll(self) -> list[Record]:
+        consumer, place, records = self._consumer, self._partition, []
         try:
-            within(_TRIM_SECONDS, delete)
-        except (KafkaError, BrokerError) as error:
-            _log.warning("Cannot trim the journal %s: %s", self._partition.topic, error)
+            with suppress(RetriableError):
+                records = consumer.poll(_WAIT_MS, max_records=16).get(place, [])
+                if records:
+                    self.position = records[-1].offset + 1
+                self.position = consumer.position(place, 0) or self.position  # Past markers.
+        except (OffsetOutOfRangeError, LogTruncationError):
+            raise DamagedJournalError(f"it no longer holds offset {self.position}") from None
+        return [(record.offset, record.key, record.value) for record in records]
 
-    def _range(self, consumer: KafkaConsumer) -> tuple[int, int]:
-        partition = self._partition
-        consumer.assign([partition])
-        first = patiently(lambda: consumer.beginning_offsets([partition]))
-        return first[partition], patiently(lambda: consumer.end_offsets([partition]))[partition]
-
-    def _read(self, consumer: KafkaConsumer, start: int, end: int) -> _Records:
-        consumer.seek(self._partition, start)
-        position, moved = start, time.monotonic()
-        while position < end:
-            for record in consumer.poll(timeout_ms=20, max_records=16).get(self._partition, ()):
-                if record.offset < end:
-                    yield record.offset, record.key, record.value
-            reached = consumer.position(self._partition, timeout_ms=1000)
-            if reached is not None and reached > position:
-                position, moved = reached, time.monotonic()
+    def read_to(self, end: int) -> Iterator[Record]:
+        """Those before `end`, and perhaps some after it."""
+        moved = time.monotonic()
+        while (before := self.position) < end:
+            yield from self.poll()
+            if self.position > before:
+                moved = time.monotonic()
             elif time.monotonic() - moved > _SILENCE_SECONDS:
-                raise KafkaTimeoutError(f"the journal is unreadable at offset {position}")
+                raise KafkaTimeoutError(f"the journal is unreadable at offset {before}")
+
+    def last_entry(self) -> tuple[int, Entry] | None:
+        first, end = self.first(), patiently(self.end)
+        stop, span = end, 4
+        while stop > first:  # The tail may be all markers, aborted records and a copy's.
+            self.seek(start := max(first, stop - span))
+            places = [
+                (offset, PartKey.parse(key))
+                for offset, key, _ in self.read_to(stop)
+                if offset < stop and not (key or b"").startswith(COPY_KEY)
+            ]
+            if starts := [offset for offset, place in places if place.part == 0]:
+                self.seek(starts[-1])
+                return next(read_entries(self.read_to(end)))
+            stop, span = start, span * 2
+        return None
+
+
+def trim(clients: Clients, topic: str, offset: int) -> None:
+    """Delete what lies before `offset`."""
+
+    def delete() -> None:
+        with closing(clients.admin()) as admin:
+            admin.delete_records({TopicPartition(topic, 0): offset})
+
+    within(_TRIM_SECONDS, delete)

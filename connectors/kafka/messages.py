@@ -11,10 +11,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import orjson
 
+from stream_cluster.base.space_names import SpaceName
 from stream_cluster.base.types import NOISE, ItemId
 from stream_cluster.connectors.kafka.settings import Topics
 from stream_cluster.connectors.loop import Outcome
-from stream_cluster.connectors.service.admission import REMOVAL, StreamBatch
+from stream_cluster.connectors.service.admission import REMOVAL, SpaceBatch, StreamBatch
 
 VERSION = 1
 
@@ -34,26 +35,32 @@ class Publication:
     generation: int
     number: int
     batch: StreamBatch
-    outcome: Outcome
+    outcomes: dict[SpaceName, Outcome]
+    spaced: bool
     publish_expired: bool
     dead_letter_bytes: int  # The largest message that the dead-letter topic takes.
 
     def __iter__(self) -> Iterator[Outgoing]:
-        head = {"v": VERSION, "generation": self.generation, "batch": self.number}
-        for assignment in self._assignments():
-            yield self.topics.output, _key(assignment["id"]), orjson.dumps(head | assignment)
-        for update in self.outcome.updates:
-            for event in update.events:
-                value = orjson.dumps(head | asdict(event), option=orjson.OPT_SERIALIZE_NUMPY)
-                yield self.topics.events, _key(event.cluster), value
+        for space, outcome in self.outcomes.items():
+            head = self._head(space)
+            for answer in self._assignments(self.batch.spaces.get(space, SpaceBatch()), outcome):
+                yield self.topics.output, _key(space, answer["id"]), orjson.dumps(head | answer)
+            for update in outcome.updates:
+                for event in update.events:
+                    value = orjson.dumps(head | asdict(event), option=orjson.OPT_SERIALIZE_NUMPY)
+                    yield self.topics.events, _key(space, event.cluster), value
         for key, letter in self._dead_letter_bodies():
-            yield self.topics.dead_letters, key, orjson.dumps(head | letter)
+            yield self.topics.dead_letters, key, orjson.dumps(letter)
 
-    def _assignments(self) -> Iterator[dict[str, Any]]:
-        if (arrivals := self.outcome.arrivals) is not None:
+    def _head(self, space: SpaceName) -> dict[str, Any]:
+        head = {"v": VERSION, "generation": self.generation, "batch": self.number}
+        return {**head, "space": space} if self.spaced else head
+
+    def _assignments(self, batch: SpaceBatch, outcome: Outcome) -> Iterator[dict[str, Any]]:
+        if (arrivals := outcome.arrivals) is not None:
             labels = arrivals.labels.tolist()
             novelty = arrivals.novelty.astype(np.float64).round(6).tolist()  # NaN is sent as null.
-        for message, index, id, row in self.batch.accepted:
+        for message, index, id, row in batch.accepted:
             source = _source(message.origin, index)
             if row == REMOVAL:
                 yield {"id": id, "cluster": NOISE, "reason": "removed", "source": source}
@@ -66,19 +73,22 @@ class Publication:
                     "source": source,
                 }
         # The engine removes after it ingests, but nothing may follow an id's removal.
-        deleted = self.batch.deleted
-        for update in self.outcome.updates:
+        deleted = batch.deleted
+        for update in outcome.updates:
             for id, old, new in update.reassignments:
                 if id not in deleted:
                     yield {"id": id, "cluster": new, "reason": "reassigned", "previous": old}
             for id in update.expired.tolist() if self.publish_expired else ():
                 if id not in deleted:
                     yield {"id": id, "cluster": NOISE, "reason": "expired"}
+            for id in update.removed.tolist() if batch.drop else ():
+                if id not in deleted:
+                    yield {"id": id, "cluster": NOISE, "reason": "removed"}
 
     def _dead_letter_bodies(self) -> Iterator[tuple[bytes, dict[str, Any]]]:
         room = max(0, self.dead_letter_bytes - _DEAD_LETTER_OVERHEAD) // 4 * 3
         previous, repeated = object(), 0
-        for record, index, id, reason in self.batch.dead_letters(self.outcome):
+        for record, index, id, reason, space in self.batch.dead_letters(self.outcomes):
             # Thousands of bad items in one large message must not each carry all of it.
             repeated = (repeated + len(record.value or b"")) * (record is previous)
             previous = record
@@ -87,6 +97,7 @@ class Publication:
             yield (
                 f"{record.topic}/{record.partition}/{record.offset}/{index}".encode(),
                 {
+                    **self._head(space),
                     "reason": _sendable(reason[:_LONGEST_REASON]),
                     "id": _sendable(id[:_LONGEST_KEY]) if isinstance(id, str) else id,
                     "source": _source(record, index),
@@ -97,8 +108,8 @@ class Publication:
             )
 
 
-def _key(id: ItemId) -> bytes:
-    return str(id).encode()
+def _key(space: SpaceName, id: ItemId) -> bytes:
+    return str(id).encode() if space is None else orjson.dumps([space, id])
 
 
 def _source(record: Any, index: int) -> dict[str, Any]:

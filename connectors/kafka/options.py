@@ -10,12 +10,13 @@ from typing import Any
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 
 from stream_cluster.base.errors import InputError
+from stream_cluster.connectors.kafka import oauth
 
 VARIABLE_PREFIX = "STREAM_CLUSTER_KAFKA_"
 
 _DEFAULTS = (
     KafkaAdminClient.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG
-)
+) | dict.fromkeys(oauth.OPTIONS)
 # Exactly-once depends on these.
 _OURS = {
     *("acks", "enable_idempotence", "retries", "transactional_id", "isolation_level"),
@@ -43,7 +44,15 @@ _ALIASES = {
 }
 _CHOICES = {
     "security_protocol": ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"),
-    "sasl_mechanism": ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "GSSAPI", "AWS_MSK_IAM"),
+    "sasl_mechanism": (
+        "PLAIN",
+        "SCRAM-SHA-256",
+        "SCRAM-SHA-512",
+        "OAUTHBEARER",
+        "GSSAPI",
+        "AWS_MSK_IAM",
+    ),
+    "sasl_oauthbearer_method": ("oidc",),
     "compression_type": ("gzip", "snappy", "lz4", "zstd"),
 }
 
@@ -74,7 +83,7 @@ def client_options(pairs: Iterable[str] = (), table: Mapping[str, Any] = {}) -> 
 
 
 def without_secrets(options: Mapping[str, Any]) -> dict[str, Any]:
-    hidden = ("password", "proxy")
+    hidden = ("password", "secret", "proxy")
     return {
         name: "(hidden)" if any(word in name for word in hidden) else value
         for name, value in options.items()
@@ -126,5 +135,7 @@ def _check_security(options: dict[str, Any]) -> None:
         needed = ["sasl_mechanism"]
         if options.get("sasl_mechanism", "PLAIN").startswith(("PLAIN", "SCRAM")):
             needed += ["sasl_plain_username", "sasl_plain_password"]
+        if options.get("sasl_mechanism") == "OAUTHBEARER":
+            needed += [oauth.URL, oauth.CLIENT_ID, oauth.SECRET]
         if missing := [name for name in needed if not options.get(name)]:
             raise InputError(f"{protocol} also needs the Kafka option {' and '.join(missing)}.")

@@ -14,7 +14,6 @@ from stream_cluster.connectors.kafka.settings import KafkaSettings
 from stream_cluster.connectors.kafka.topics import Layout
 from stream_cluster.connectors.service.errors import RecoveryError
 
-_MOST_RECORDS = 2_000
 _BUFFER_BYTES = 32 << 20  # The client holds one fetch of each partition.
 # How long a partition that has more, and delivers none of it, may hold up the others: long for
 # what it held at the start, and briefly for the rest, which may be a writer's open transaction.
@@ -56,14 +55,14 @@ class Reader:
     def close(self) -> None:
         self._consumer.close()
 
-    def fetch(self, wanted: Collection[TopicPartition], wait_ms: int) -> list[Any]:
+    def fetch(self, wanted: Collection[TopicPartition], wait_ms: int, most: int) -> list[Any]:
         consumer, began = self._consumer, time.monotonic()
         consumer.pause(*self.positions.keys() - wanted)
         consumer.resume(*wanted)
         fetched = {}
         try:
             # What the client kept for a paused partition comes at once only if it is not to wait.
-            fetched = consumer.poll(0, _MOST_RECORDS) or consumer.poll(wait_ms, _MOST_RECORDS)
+            fetched = consumer.poll(0, most) or consumer.poll(wait_ms, most)
         except OffsetOutOfRangeError as error:
             for place, offset in error.args[0].items():
                 self._skip_lost(place, offset, consumer.beginning_offsets([place])[place])

@@ -1,30 +1,26 @@
-"""Starting a service: take over from whoever ran before, and rebuild exactly their state.
+"""Rebuilding the committed state: from the state folder if that can be done, else from Kafka.
 
-Order: load the checkpoint, fence, claim, replay the journal. What can be refused before fencing
-is, so that a mistaken start does not bring down a healthy instance.
+It writes nothing and fences nobody, so a mistaken start does not bring down a healthy replica.
 """
 
 import logging
 import threading
-from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from stream_cluster import Engine
 from stream_cluster.base.errors import CheckpointError, InputError
-from stream_cluster.connectors.kafka.claims import Claim, Group
-from stream_cluster.connectors.kafka.clients import patiently
-from stream_cluster.connectors.kafka.journal_topic import JournalTopic
+from stream_cluster.connectors.kafka.claims import Claim
+from stream_cluster.connectors.kafka.copies import download, scratch_folder
+from stream_cluster.connectors.kafka.journal_topic import JournalReader
 from stream_cluster.connectors.kafka.settings import KafkaSettings
-from stream_cluster.connectors.kafka.topics import TopicFacts
-from stream_cluster.connectors.kafka.transactions import Committer, Receipt, Transaction
+from stream_cluster.connectors.kafka.standby import Follower
 from stream_cluster.connectors.service.checkpoints import Saved
-from stream_cluster.connectors.service.errors import RecoveryError, StoppedError
-from stream_cluster.connectors.service.journal import DamagedJournalError, Entry, read_entries
-from stream_cluster.connectors.service.progress import Progress
+from stream_cluster.connectors.service.errors import RecoveryError
+from stream_cluster.connectors.service.journal import DamagedJournalError
+from stream_cluster.connectors.service.progress import Copy, Progress
 from stream_cluster.connectors.service.shape import ShapeRule
-from stream_cluster.connectors.service.state import RUNTIME_SETTINGS, ServiceState, next_generation
+from stream_cluster.connectors.service.state import ServiceState
+from stream_cluster.engine.spaces.engines import new_engines
 from stream_cluster.state.folder import StateFolder, load_newest
 
 _NEW_GENERATION = (
@@ -35,169 +31,127 @@ _NEW_GENERATION = (
 _log = logging.getLogger(__name__)
 
 
+def blank_state(settings: KafkaSettings, journal_offset: int = -1) -> ServiceState:
+    engines = new_engines(settings.spaced, **settings.engine)
+    return ServiceState(engines, Progress(name=settings.name, generation=0), journal_offset)
+
+
+def check_settings(state: ServiceState, settings: KafkaSettings) -> None:
+    if state.engines.spaced != settings.spaced:
+        made = "with" if state.engines.spaced else "without"
+        raise InputError(
+            f"The clusters of {settings.name} were made {made} spaces (--space-field or "
+            f"--space-header). Set that back; or {_NEW_GENERATION}"
+        )
+    pairs = {"metric": (state.engines.get_params()["metric"], settings.engine["metric"])}
+    if (rule := ShapeRule(state, settings)).established:  # Else the window gives way.
+        pairs |= rule.conflicts()
+    for key, (was, given) in pairs.items():
+        if was != given:
+            raise InputError(
+                f"--{key} is {given!r}, but the clusters of {settings.name} were made with "
+                f"{was!r}. Set it back; or {_NEW_GENERATION}"
+            )
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Recovery:
     settings: KafkaSettings
     folder: StateFolder | None
-    facts: TopicFacts
-    group: Group
-    journal: JournalTopic
-    committer: Committer
+    journal: JournalReader
+    claim: Claim | None  # Read before the journal, which therefore reaches it.
     stop: threading.Event
 
-    def run(self) -> tuple[ServiceState, Saved | None]:
-        """The committed state, and the checkpoint that it came from unless it is new."""
-        if self.folder is None or self.settings.new_generation or not self.folder.checkpoints():
-            return self._start_generation(), None
-        state, saved = self._load(self.folder)
+    def run(self) -> tuple[Follower, Saved | None]:
+        """A follower at the journal's end, and the folder's checkpoint if it began with one."""
+        topic, unusable = self.settings.topics.journal, None
+        if self.folder is not None and self.folder.checkpoints():
+            try:
+                state, saved = load_newest(self.folder.path, self._load)
+                return self._caught_up(state, saved.path.name), saved
+            except CheckpointError as error:
+                unusable = f"No checkpoint in {self.folder.path} can be loaded. {error}"
+            except DamagedJournalError as fault:
+                unusable = f"The journal {topic} cannot bring {saved.path} up to date: {fault}."
         try:
-            self._check_settings(state)
-            self._replay(state, saved)
-            self._adopt_settings(state)
-        except BaseException:
-            state.engine.close()
-            raise
-        return state, saved
-
-    def restart_journal(self, state: ServiceState) -> None:
-        """Give a journal that was lost a first entry, for a checkpoint to start from."""
-        self.committer.settle()
-        patiently(self.committer.take_over)
-        self._commit(state, state.close_batch())
-
-    def _take_over(self) -> tuple[Claim | None, Progress]:
-        """The claim before this instance's, and how far the group had come."""
-        patiently(self.committer.take_over)
-        before, read = self.committer.claim, self.facts.read
-        at_end = self.settings.start_from == "end"
-        offsets = patiently(lambda: self.group.offsets(read.partitions, start_at_end=at_end))
-        ids = dict(read.ids)
-        if before and before.input_id:
-            ids[self.settings.topics.input] = before.input_id
-        progress = Progress(
-            name=self.settings.name,
-            generation=before.generation if before else 0,
-            batch=before.batch if before else 0,
-            bookmark={"offsets": offsets, "topic_ids": ids},
-        )
-        self.committer.commit(
-            Transaction(progress=progress, journaled=bool(before and before.journaled))
-        )
-        return before, progress
-
-    def _start_generation(self) -> ServiceState:
-        self._refuse_to_forget(patiently(lambda: self.group.claim(settled=False)))
-        engine = Engine(**self.settings.engine)  # Holds no shards before its first batch.
-        before, progress = self._take_over()
-        self._refuse_to_forget(before)  # The other instance ran on until just now.
-        progress.generation, progress.batch = next_generation(progress.generation), 0
-        state = ServiceState(engine, progress)
-
-        # Batch 0 goes into any journal there is, so that an old state folder sees its end.
-        self._commit(state, Entry(progress.to_dict()))
-        _log.info("Started generation %d.", progress.generation)
-        return state
-
-    def _commit(self, state: ServiceState, entry: Entry) -> None:
-        def on_commit(receipt: Receipt) -> None:
-            state.journal_offset = receipt.journal_offset or 0
-
-        self.committer.commit(
-            Transaction(
-                progress=state.progress,
-                journaled=self.folder is not None,
-                journal=entry.records() if self.facts.has_journal else [],
-                on_commit=on_commit,
-            )
-        )
-
-    def _refuse_to_forget(self, claim: Claim | None) -> None:
-        """Ids that were promised to last must not be dropped by a missing volume or flag."""
-        if self.settings.new_generation:
-            return
-        batch = claim.batch if claim is not None and claim.journaled else 0
-        try:
-            batch = batch or (self.journal.last_batch() if self.facts.has_journal else 0)
+            return self._from_kafka(unusable), None
         except DamagedJournalError as fault:
             raise RecoveryError(
-                f"{self.settings.topics.journal} is not a journal: {fault}. Choose another --name."
+                f"The journal {topic} cannot restore {self.settings.name}: {fault}. If another "
+                f"program uses that topic, choose another --name. Otherwise give a recent state "
+                f"folder; or {_NEW_GENERATION}"
             ) from None
-        if batch:
-            where = self.settings.state_dir
-            lack = f"{where} holds no checkpoint" if where else "no --state-dir was given"
-            raise RecoveryError(
-                f"{self.settings.name} has published {batch} batch(es) that it can recover, but "
-                f"{lack}. Give its state folder or a recent copy; or {_NEW_GENERATION}"
-            )
 
-    def _load(self, folder: StateFolder) -> tuple[ServiceState, Saved]:
-        def load(path: Path) -> tuple[ServiceState, Saved]:
-            state = ServiceState.load(path, self.settings.engine)
-            return state, Saved(path, state.progress.batch, state.journal_offset)
-
-        try:
-            return load_newest(folder.path, load)
-        except CheckpointError as error:
-            raise RecoveryError(
-                f"No checkpoint in {folder.path} can be loaded. {error} If there is none, "
-                f"{_NEW_GENERATION}"
-            ) from error
-
-    def _check_settings(self, state: ServiceState) -> None:
-        settings, progress = self.settings, state.progress
-        if progress.name != settings.name:
+    def _load(self, path: Path) -> tuple[ServiceState, Saved]:
+        settings = self.settings
+        state = ServiceState.load(path, settings.engine)
+        if state.progress.name != settings.name:
+            state.engines.close()
             raise InputError(
-                f"{settings.state_dir} belongs to the service {progress.name}, and this one is "
-                f"{settings.name}. Give each its own --state-dir, or use the same --name."
+                f"{settings.state_dir} belongs to the service {state.progress.name}, and this one "
+                f"is {settings.name}. Give each its own --state-dir, or use the same --name."
             )
-        pairs = {"metric": (state.engine.get_params()["metric"], settings.engine["metric"])}
-        if (rule := ShapeRule(state, settings)).established:  # Else the window gives way.
-            pairs |= rule.conflicts()
-        for key, (was, given) in pairs.items():
-            if was != given:
-                raise InputError(
-                    f"--{key} is {given!r}, but the clusters in "
-                    f"{settings.state_dir} were made with {was!r}. Set it back; or "
-                    f"{_NEW_GENERATION}"
-                )
+        return state, Saved(path, state.progress.batch, state.journal_offset)
 
-    def _adopt_settings(self, state: ServiceState) -> None:
-        stored = state.engine.get_params()
-        changed = {
-            key: value
-            for key, value in self.settings.engine.items()
-            if value != stored[key] and key not in RUNTIME_SETTINGS
-        }
-        for key, value in changed.items():
-            _log.warning("Changing %s from %r to %r. Cluster ids stay.", key, stored[key], value)
-        if changed:
-            self._commit(state, state.reconfigure(changed))
+    def _from_kafka(self, unusable: str | None) -> Follower:
+        while True:
+            first = self.journal.first()
+            try:
+                offset, copy = self._newest_copy(unusable)
+                if copy is None or copy.id is None:
+                    state = blank_state(self.settings, copy.journal_offset if copy else offset)
+                else:
+                    state = self._downloaded(copy)
+                return self._caught_up(state, "Kafka")
+            except DamagedJournalError:
+                if self.journal.first() == first:
+                    raise
+                _log.info("The journal was trimmed meanwhile. Taking its newer copy.")
 
-    def _replay(self, state: ServiceState, saved: Saved) -> None:
-        try:
-            self.journal.check_reaches_back(saved.journal_offset)
-            before, _ = self._take_over()
-            with closing(self.journal.records_from(saved.journal_offset)) as records:
-                replayed = state.replay(self._until_stopped(read_entries(records)))
-            progress = state.progress
-            if before and (before.generation, before.batch) > (progress.generation, progress.batch):
-                raise DamagedJournalError(
-                    f"it ends at batch {progress.batch} of generation {progress.generation}, but "
-                    f"batch {before.batch} of generation {before.generation} was committed"
-                )
-        except DamagedJournalError as fault:
+    def _newest_copy(self, unusable: str | None) -> tuple[int, Copy | None]:
+        """The last entry's offset, and the copy that it names. Without one, nothing is to lose."""
+        offset, entry = self.journal.last_entry() or (-1, None)
+        progress = Progress.from_dict(entry.progress) if entry else None
+        if entry and progress and (progress.copy or entry.spaced is not None):
+            if unusable:
+                _log.warning("%s Recovering from Kafka.", unusable)
+            return offset, progress.copy
+        if unusable:
             raise RecoveryError(
-                f"The journal {self.settings.topics.journal} cannot bring {saved.path} up to date: "
-                f"{fault}. Give a newer copy of the state folder; or {_NEW_GENERATION}"
-            ) from None
-        self._check_settings(state)  # The journal may have fixed the model or the dimension.
-        _log.info(
-            "Recovered generation %d at batch %d, from %s and %d journal entries.",
-            *(progress.generation, progress.batch, saved.path.name, replayed),
-        )
+                f"{unusable} Kafka holds no copy of the state. Give a newer copy of the state "
+                f"folder; or {_NEW_GENERATION}"
+            )
+        if progress and progress.batch:
+            raise RecoveryError(
+                f"{self.settings.name} was run by a release that kept its state only in its state "
+                f"folder. Start once with that --state-dir; or {_NEW_GENERATION}"
+            )
+        if self.claim and self.claim.promises_ids:
+            raise DamagedJournalError(
+                f"batch {self.claim.batch} was committed, so it was deleted or cut short"
+            )
+        return offset, None
 
-    def _until_stopped(self, entries: Iterator[tuple[int, Entry]]) -> Iterator[tuple[int, Entry]]:
-        for entry in entries:
-            if self.stop.is_set():
-                raise StoppedError
-            yield entry
+    def _downloaded(self, copy: Copy) -> ServiceState:
+        with scratch_folder(self.settings.state_dir) as checkpoint:
+            download(self.journal, copy, checkpoint, self.stop)
+            try:
+                return ServiceState.load(checkpoint, self.settings.engine)
+            except CheckpointError as error:
+                raise DamagedJournalError(f"its copy cannot be loaded ({error})") from error
+
+    def _caught_up(self, state: ServiceState, origin: str) -> Follower:
+        try:
+            follower = Follower(self.journal, state, self.stop)
+            replayed = follower.start()
+            follower.reach(self.claim)
+            check_settings(state, self.settings)
+        except BaseException:
+            state.engines.close()
+            raise
+        if state.has_begun:
+            _log.info(
+                "Recovered generation %d at batch %d, from %s and %d journal entries.",
+                *(state.progress.generation, state.progress.batch, origin, replayed),
+            )
+        return follower

@@ -1,175 +1,193 @@
-"""`stream-cluster run`: wire the parts together, and run them until told to stop."""
+"""`stream-cluster run`: one replica, until it is told to stop.
+
+It recovers the committed state, joins the group, stands by until it is elected, and then works.
+Whenever its memory cannot be trusted, it leaves the group and begins again. So every member of the
+group is warm.
+"""
 
 import logging
 import threading
+import time
+from concurrent.futures import Future
 from contextlib import ExitStack, closing
-from dataclasses import replace
 
-from stream_cluster.base.errors import ShardLostError
+from kafka.errors import RetriableError
+
+from stream_cluster.base.errors import InputError, ShardLostError
 from stream_cluster.connectors.decoding import MessageDecoder
-from stream_cluster.connectors.kafka.claims import Group
-from stream_cluster.connectors.kafka.clients import Clients, broker_errors
-from stream_cluster.connectors.kafka.journal_topic import JournalTopic
-from stream_cluster.connectors.kafka.recovery import Recovery
+from stream_cluster.connectors.decoding.embedding import Embedder
+from stream_cluster.connectors.kafka.claims import Claim, Offsets
+from stream_cluster.connectors.kafka.clients import (
+    Clients,
+    UnreachableError,
+    broker_errors,
+    in_background,
+    patiently,
+)
+from stream_cluster.connectors.kafka.election import Election
+from stream_cluster.connectors.kafka.feed import CorrectionSender
+from stream_cluster.connectors.kafka.journal_topic import JournalReader
+from stream_cluster.connectors.kafka.recovery import Recovery, blank_state
+from stream_cluster.connectors.kafka.replica import Replica
 from stream_cluster.connectors.kafka.settings import KafkaSettings
-from stream_cluster.connectors.kafka.sink import KafkaSink
-from stream_cluster.connectors.kafka.source import KafkaSource
-from stream_cluster.connectors.kafka.topics import prepare_topics
-from stream_cluster.connectors.kafka.transactions import Committer, LostTrackError
-from stream_cluster.connectors.kafka.watch import JournalLostError, Watch
-from stream_cluster.connectors.loop import process
-from stream_cluster.connectors.service.checkpoints import Checkpointer, Saved
-from stream_cluster.connectors.service.errors import RecoveryError, StoppedError
-from stream_cluster.connectors.service.intake import NewShapeError
+from stream_cluster.connectors.kafka.standby import Follower
+from stream_cluster.connectors.kafka.topics import TopicFacts, prepare_topics
+from stream_cluster.connectors.kafka.transactions import LostTrackError
+from stream_cluster.connectors.kafka.work import Work
+from stream_cluster.connectors.service.checkpoints import Checkpointer
+from stream_cluster.connectors.service.committed import Committed, Frontend
+from stream_cluster.connectors.service.errors import FencedError, StoppedError
+from stream_cluster.connectors.service.journal import DamagedJournalError
 from stream_cluster.connectors.service.monitor import Monitor
 from stream_cluster.connectors.service.state import ServiceState
-from stream_cluster.engine.schedule import ExportSchedule
 from stream_cluster.state.folder import StateFolder
+
+_LOOK_SECONDS = 1.0
 
 _log = logging.getLogger(__name__)
 
 
 def serve(
-    settings: KafkaSettings, clients: Clients, decoder: MessageDecoder, stop: threading.Event
+    settings: KafkaSettings,
+    clients: Clients,
+    decoder: MessageDecoder,
+    stop: threading.Event,
+    embedder: Embedder | None = None,
+    frontend: Frontend | None = None,
 ) -> None:
     """Return once `stop` is set and everything read is committed and checkpointed."""
     # The client warns at every retry. It stays above DEBUG, where it logs passwords and data.
     logging.getLogger("kafka").propagate = _log.isEnabledFor(logging.DEBUG)
-    monitor = Monitor()
+    monitor, committed = Monitor(), Committed()
     with ExitStack() as stack, broker_errors(clients.address):
         folder = None
-        if settings.state_dir is not None:  # Locked first: a second start must not fence the first.
+        if settings.state_dir is not None:
             folder = stack.enter_context(closing(StateFolder(settings.state_dir)))
         if settings.metrics_port is not None:
             stack.enter_context(monitor.serving(settings.metrics_host, settings.metrics_port))
-        facts = prepare_topics(clients, settings)
-        group = Group(clients, settings.name, settings.topics.input)
-        committer = Committer(clients, group, settings, facts, monitor, stop)
-        stack.callback(committer.close)
-        recovery = Recovery(
-            settings=settings,
-            folder=folder,
-            facts=facts,
-            group=group,
-            journal=JournalTopic(clients, settings.topics.journal),
-            committer=committer,
-            stop=stop,
-        )
+        if frontend is not None:
+            sender = CorrectionSender(clients, settings.topics.corrections)
+            stack.callback(sender.close)
+            stack.enter_context(frontend(committed, monitor, sender.send))
+        replica = Replica(settings, clients, decoder, embedder, folder, monitor, committed, stop)
         while not stop.is_set():
             try:
-                _recover_and_run(recovery, clients, decoder, monitor)
+                _live(replica)
                 break
             except StoppedError:
                 break
+            except FencedError:
+                _log.warning("Another replica has taken over. Becoming a standby.")
+            except DamagedJournalError as fault:
+                _log.warning("Cannot follow the journal, as %s. Recovering again.", fault)
             except (ShardLostError, LostTrackError) as error:
                 _log.error("Dropping the state in memory and recovering: %s", error)
-                monitor.recovering()
-                committer.settle()
                 stop.wait(1)
-                recovery = replace(
-                    recovery,
-                    settings=replace(settings, new_generation=False),
-                    facts=prepare_topics(clients, settings),  # Partitions may have been added.
-                )
+            except (RetriableError, UnreachableError) as error:
+                if not replica.has_joined:
+                    raise
+                _log.warning("Waiting for the broker. %s", error)
+                stop.wait(1)
     _log.info("Stopped.")
 
 
-def _recover_and_run(
-    recovery: Recovery, clients: Clients, decoder: MessageDecoder, monitor: Monitor
-) -> None:
-    settings, committer, facts = recovery.settings, recovery.committer, recovery.facts
-    state, loaded = recovery.run()
+def _live(replica: Replica) -> None:
+    """The life of one state in memory."""
+    settings, clients, monitor = replica.settings, replica.clients, replica.monitor
+    facts = prepare_topics(clients, settings)
     with ExitStack() as stack:
-        stack.callback(lambda: state.engine.close())
-        checkpointer = _checkpointer(recovery, state, loaded, monitor)
-        if checkpointer is not None:
+        journal = stack.enter_context(closing(JournalReader(clients, settings.topics.journal)))
+        if settings.new_generation:
+            follower, loaded, state = None, None, blank_state(settings)
+        else:
+            claim = patiently(lambda: replica.group.claim(settled=False))
+            follower, loaded = Recovery(
+                settings=settings,
+                folder=replica.folder,
+                journal=journal,
+                claim=claim,
+                stop=replica.stop,
+            ).run()
+            state = follower.state
+        stack.callback(lambda: state.engines.close())
+        checkpointer = None
+        if replica.folder is not None:
+            checkpointer = Checkpointer(replica.folder, state, loaded, settings, monitor)
             stack.callback(checkpointer.wait)
-        exports = _exports(settings, state, monitor)
-        if exports is not None:
-            stack.callback(exports.close, final=False)
-        watch = stack.enter_context(closing(Watch(clients, settings, facts, state, checkpointer)))
-        source = KafkaSource(
-            clients,
-            decoder,
-            state,
-            settings,
-            facts.read,
-            watch,
-            monitor,
-            recovery.stop,
-            lambda: committer.most_messages,
+        if loaded is not None:
+            monitor.checkpointed(loaded.path.stat().st_mtime)
+        stack.callback(replica.committed.show, None)
+        stack.callback(monitor.recovering)
+        election = Election(clients, settings.name, settings.topics.journal)
+        stack.callback(election.close)
+        replica.has_joined = True
+
+        if _stand_by(replica, facts, follower, checkpointer, election):
+            Work(replica, state, checkpointer, election).run(follower, journal)
+        else:
+            election.close()
+            if checkpointer is not None and state.has_begun:
+                checkpointer.save_now()
+
+
+def _stand_by(
+    replica: Replica,
+    facts: TopicFacts,
+    follower: Follower | None,
+    checkpointer: Checkpointer | None,
+    election: Election,
+) -> bool:
+    """Whether this replica was elected before it had to stop."""
+    settings, monitor, stop = replica.settings, replica.monitor, replica.stop
+    other = _OtherReplica(replica, facts)
+    if follower is not None:
+        replica.committed.show(follower.state)
+        monitor.standing_by()
+    while not (stop.is_set() or election.won()):
+        if follower is None:
+            if other.is_working():
+                raise InputError(
+                    f"--new-generation would drop the clusters of {settings.name}, and another "
+                    "replica is working on them. Stop every replica, and pass it to one."
+                )
+            stop.wait(0.05)
+            continue
+        follower.step(monitor, replica.committed.advance)
+        monitor.observe(state := follower.state)
+        if checkpointer is not None and state.has_begun and checkpointer.due():
+            checkpointer.begin()
+        if other.is_working() and settings.stop_at_end and other.has_answered_all(state):
+            return False
+    return not stop.is_set()
+
+
+class _OtherReplica:
+    """Tells one that works from one that was killed and still has its place in the group."""
+
+    def __init__(self, replica: Replica, facts: TopicFacts) -> None:
+        self._group, self._name = replica.group, replica.settings.name
+        self._claim: Future[Claim | None] | None = None
+        self._seen: set[Claim | None] = set()
+        self._next_look = time.monotonic() + _LOOK_SECONDS
+        self._ends: Offsets = {}
+        if replica.settings.stop_at_end:
+            self._ends = patiently(lambda: self._group.ends(facts.read.partitions))
+
+    def is_working(self) -> bool:
+        if self._claim is not None and self._claim.done():
+            if self._claim.exception() is None:
+                self._seen.add(self._claim.result())
+            self._claim, self._next_look = None, time.monotonic() + _LOOK_SECONDS
+            if len(self._seen) > 1:
+                _log.info("Standing by: another replica of %s is working.", self._name)
+        if len(self._seen) < 2 and self._claim is None and time.monotonic() >= self._next_look:
+            self._claim = in_background(lambda: self._group.claim(settled=False))
+        return len(self._seen) > 1
+
+    def has_answered_all(self, state: ServiceState) -> bool:
+        offsets = state.progress.bookmark.get("offsets", {})
+        return all(
+            offsets.get(topic, {}).get(partition, 0) >= end
+            for topic, ends in self._ends.items()
+            for partition, end in ends.items()
         )
-        stack.callback(source.close)
-        sink = KafkaSink(
-            committer, state, checkpointer, exports, settings, facts.dead_letter_bytes, monitor
-        )
-        monitor.in_touch()
-        _log.info("Ready: clustering %s into %s.", settings.topics.input, settings.topics.output)
-
-        try:
-            _process(state, source, sink, exports)
-        except JournalLostError as loss:
-            recovery.restart_journal(state)
-            if checkpointer is not None:
-                checkpointer.wait()
-            _checkpointer(recovery, state, None, monitor)
-            raise RecoveryError(
-                f"The journal {settings.topics.journal} {loss}. The clusters were saved from "
-                "memory. Check whether the other topics lost messages too, then start again."
-            ) from None
-
-        committer.settle()
-        _log.info("Stopping: batch %d was the last.", state.progress.batch)
-        monitor.report_dead_letters()
-        if checkpointer is not None:
-            checkpointer.save_now()
-        if exports is not None:
-            exports.close(final=True)
-        if source.intake.blockage and not recovery.stop.is_set():
-            raise RecoveryError(source.intake.blockage)
-        if source.intake.in_doubt:
-            _log.warning("Messages of another shape are left unread, until more follow them.")
-
-
-def _process(
-    state: ServiceState, source: KafkaSource, sink: KafkaSink, exports: ExportSchedule | None
-) -> None:
-    while True:
-        try:
-            return process(state.engine, source, sink)
-        except StoppedError:
-            return None
-        except NewShapeError:
-            _log.warning("Most messages differ in shape from the first few, which are now dropped.")
-            state.drop_window()
-            if exports is not None:
-                exports.engine = state.engine
-
-
-def _checkpointer(
-    recovery: Recovery, state: ServiceState, loaded: Saved | None, monitor: Monitor
-) -> Checkpointer | None:
-    if recovery.folder is None:
-        _log.warning("Without --state-dir, a restart goes on with no clusters and new ids.")
-        return None
-    checkpointer = Checkpointer(
-        recovery.folder, state, loaded, recovery.settings, monitor, recovery.journal.trim
-    )
-    if loaded is None:
-        checkpointer.save_now()  # Nothing is published that could not be recovered.
-    else:
-        monitor.checkpointed(loaded.path.stat().st_mtime)
-    return checkpointer
-
-
-def _exports(
-    settings: KafkaSettings, state: ServiceState, monitor: Monitor
-) -> ExportSchedule | None:
-    if settings.export_dir is None:
-        return None
-    return ExportSchedule(
-        state.engine,
-        settings.export_dir,
-        on_error=lambda _: monitor.export_failures.inc(),
-        **settings.export,
-    )

@@ -58,3 +58,4 @@ class KafkaSettings(ServiceSettings):
     stop_at_end: bool = False
     publish_expired: bool = False
     skip_lost_input: bool = False
+    erase_seconds: float | None = None

@@ -1,7 +1,6 @@
 """The input and corrections topics as a source of batches."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -11,45 +10,50 @@ import xxhash
 from kafka import TopicPartition
 from kafka.errors import KafkaError
 
-from stream_cluster.connectors.decoding import Item, MessageDecoder, RegistryUnavailableError
+from stream_cluster.base.space_names import SpaceName
+from stream_cluster.connectors.decoding import Item, RegistryUnavailableError
 from stream_cluster.connectors.kafka.claims import Offsets
-from stream_cluster.connectors.kafka.clients import Clients, patiently
+from stream_cluster.connectors.kafka.clients import patiently
 from stream_cluster.connectors.kafka.reader import Reader
-from stream_cluster.connectors.kafka.settings import KafkaSettings
+from stream_cluster.connectors.kafka.replica import Replica
 from stream_cluster.connectors.kafka.topics import Layout
 from stream_cluster.connectors.kafka.watch import Watch
 from stream_cluster.connectors.service import admission
-from stream_cluster.connectors.service.admission import Message, StreamBatch
+from stream_cluster.connectors.service.admission import (
+    Message,
+    SpaceBatch,
+    StreamBatch,
+    may_have_overtaken,
+)
 from stream_cluster.connectors.service.errors import StoppedError
 from stream_cluster.connectors.service.future_times import FutureTimes
-from stream_cluster.connectors.service.intake import Intake
+from stream_cluster.connectors.service.intake import Intake, NewShapeError
 from stream_cluster.connectors.service.merging import TimeOrder
-from stream_cluster.connectors.service.monitor import Monitor
 from stream_cluster.connectors.service.state import ServiceState
 
 _WAIT_MS = 100
+_MOST_RECORDS = 2_000
+_MOST_TEXTS = 64  # Embedding is slow, and commits and signals must not wait long for it.
 _GATHER_SECONDS = 1.0
 
 _log = logging.getLogger(__name__)
 
 
 class KafkaSource:
-    """Ends on `stop`. After a NewShapeError, drop the window and iterate again."""
+    """Ends on `stop`. Each batch must be applied before the next is asked for."""
 
     def __init__(
         self,
-        clients: Clients,
-        decoder: MessageDecoder,
+        replica: Replica,
         state: ServiceState,
-        settings: KafkaSettings,
         layout: Layout,
         watch: Watch,
-        monitor: Monitor,
-        stop: threading.Event,
         most_messages: Callable[[], int],
     ) -> None:
-        self._clients, self._decoder, self._settings = clients, decoder, settings
-        self._state, self._watch, self._monitor, self._stop = state, watch, monitor, stop
+        self._clients, self._settings = replica.clients, replica.settings
+        self._decoder, self._embedder = replica.decoder, replica.embedder
+        self._monitor, self._stop = replica.monitor, replica.stop
+        self._state, self._watch = state, watch
         self._most_messages, self._future_times = most_messages, FutureTimes()
         self._open(layout)
 
@@ -64,11 +68,15 @@ class KafkaSource:
             reader, intake, doubted = self._reader, self.intake, self.intake.in_doubt
             behind, stopping = bool(reader.unfinished()), self._settings.stop_at_end
             ended = stopping and (not behind or intake.is_full())
-            messages, shape = intake.take(self._most_messages(), behind=behind, ended=ended)
+            try:
+                messages, shapes = intake.take(self._most_messages(), behind=behind, ended=ended)
+            except NewShapeError as change:
+                yield from self._give_way(change.spaces)
+                continue
             tombstones = self._skip_repeated_deletes(messages)
-            batch = admission.admit(messages, shape, self._state)
-            batch.clock = self._future_times.clock_limit(batch, self._state.engine)
+            batch = admission.admit(messages, shapes, self._state)
             self._add_corrections(batch)
+            self._future_times.limit_clocks(batch, self._state.engines)
             batch.bookmark = {
                 "offsets": self._offsets(),
                 "topic_ids": reader.layout.ids,
@@ -82,6 +90,14 @@ class KafkaSource:
 
     def close(self) -> None:
         self._reader.close()
+
+    def _give_way(self, spaces: list[SpaceName]) -> Iterator[StreamBatch]:
+        _log.warning("Most messages differ in shape from the first few, which are now dropped.")
+        if self._settings.spaced:
+            drops = {space: SpaceBatch(drop=True) for space in spaces}
+            yield StreamBatch(spaces=drops, bookmark=self._state.progress.bookmark)
+        else:
+            self._state.drop_window()
 
     def _open(self, layout: Layout) -> None:
         """Read on from the last batch, forgetting whatever was fetched since."""
@@ -111,6 +127,7 @@ class KafkaSource:
     def _gather(self) -> None:
         reader, order, intake = self._reader, self._order, self.intake
         deadline = time.monotonic() + _GATHER_SECONDS
+        most = _MOST_RECORDS if self._embedder is None else _MOST_TEXTS
         if intake.in_doubt and intake.is_full():
             self._stop.wait(_GATHER_SECONDS)
         while not intake.is_full() and time.monotonic() < deadline:
@@ -118,7 +135,7 @@ class KafkaSource:
             if not self._corrections:
                 wanted += reader.positions.keys() - reader.inputs
             at_hand = intake.waiting and not intake.in_doubt and not reader.unfinished()
-            records = reader.fetch(wanted, 0 if at_hand else _WAIT_MS)
+            records = reader.fetch(wanted, 0 if at_hand else _WAIT_MS, most)
             self._decode(records)
             unfinished = reader.unfinished()
             intake.waiting += order.take(unfinished)
@@ -133,6 +150,8 @@ class KafkaSource:
                 continue
             sent = record.timestamp / 1000 if record.timestamp >= 0 else time.time()
             messages.append(Message(record, sent, len(record.value or b""), self._items(record)))
+        if self._embedder is not None:
+            self._embedder.fill(item for message in messages for item in message.items)
         admission.screen(messages, self._settings)
         for message in messages:
             self._order.add(message.origin.partition, message)
@@ -144,6 +163,7 @@ class KafkaSource:
             except RegistryUnavailableError as error:
                 self._monitor.blockage = "the schema registry is not answering"
                 _log.warning("%s Trying again in 5 seconds.", error)
+                self._monitor.pulse()
                 if self._stop.wait(5):
                     raise StoppedError from None
 
@@ -166,7 +186,7 @@ class KafkaSource:
     def _add_corrections(self, batch: StreamBatch) -> None:
         """One that overtook its items waits, with those after it, for the input sent before it."""
         waiting, state = self._corrections, self._state
-        early = (n for n, r in enumerate(waiting) if admission.lacks_items(r.value, batch, state))
+        early = (n for n, r in enumerate(waiting) if may_have_overtaken(r.value, batch, state))
         due = next(early, len(waiting))
         if due < len(waiting) and not self._awaited:
             with suppress(KafkaError):  # It is asked again with the next batch.
@@ -177,7 +197,7 @@ class KafkaSource:
         if not self._corrections:
             self._awaited = {}
         for record in waiting[:due]:
-            batch.add_correction(record, record.value)
+            batch.add_correction(record, record.value, self._settings.spaced)
 
     def _offsets(self) -> Offsets:
         """In each partition, the first that has no answer yet."""

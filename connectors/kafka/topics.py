@@ -58,7 +58,6 @@ class Layout:
 @dataclass(frozen=True, slots=True)
 class TopicFacts:
     read: Layout  # Of the input and the corrections.
-    has_journal: bool
     journal_id: str | None
     dead_letter_bytes: int
     batch_bytes: int  # The largest record batch that all the published topics take.
@@ -86,12 +85,11 @@ def _prepare(admin: KafkaAdminClient, settings: KafkaSettings, address: str) -> 
         topics.events: (1, _KEPT_A_MONTH),
         topics.dead_letters: (1, _KEPT_A_MONTH | {"max.message.bytes": letter_bytes}),
         topics.corrections: (1, _KEPT_A_MONTH),
+        topics.journal: (1, _JOURNAL),
     }
-    if settings.state_dir is not None:
-        wanted[topics.journal] = (1, _JOURNAL)
     create_missing(admin, wanted, replicas)
 
-    found = describe(admin, [topics.input, *{*wanted, topics.journal}])
+    found = describe(admin, [topics.input, *wanted])
     if unseen := wanted.keys() - found.keys():
         raise errors.UnknownTopicOrPartitionError(", ".join(unseen))
     for name in wanted:
@@ -101,13 +99,17 @@ def _prepare(admin: KafkaAdminClient, settings: KafkaSettings, address: str) -> 
                 "replicas with kafka-reassign-partitions.sh.",
                 *(name, replicas),
             )
-    if settings.state_dir is not None:
-        _check_journal(_configs(admin, topics.journal), topics.journal)
+    if len(found[topics.journal]["partitions"]) > 1:
+        _log.warning(
+            "%s has several partitions. Only the first is used, and a replica that joins may "
+            "take the work from another.",
+            topics.journal,
+        )
+    _check_journal(_configs(admin, topics.journal), topics.journal)
     published = (topics.output, topics.events, topics.dead_letters)
     limits = {name: _message_bytes(_configs(admin, name)) for name in published}
     return TopicFacts(
         read=Layout.of({name: found[name] for name in (topics.input, topics.corrections)}),
-        has_journal=topics.journal in found,
         journal_id=Layout.of(found).ids.get(topics.journal),
         dead_letter_bytes=limits[topics.dead_letters],
         batch_bytes=min(limits.values()),

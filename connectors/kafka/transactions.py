@@ -1,7 +1,7 @@
 """One transaction at a time, committed exactly once, beside the thread that computes the next.
 
-After any error or silence the producer is thrown away. If the claim is then another instance's,
-this one exits. Otherwise a new producer ends whatever was open, and the claim tells whether the
+After any error or silence the producer is thrown away. If the claim is then another replica's,
+this one is fenced. Otherwise a new producer ends whatever was open, and the claim tells whether the
 transaction went through or must be sent again.
 
 A quota looks like silence. So every acknowledgement counts as an answer, a transaction that ran out
@@ -10,7 +10,6 @@ of time gets more of it, and the batches after a slow one are smaller.
 
 import logging
 import secrets
-import threading
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
@@ -19,21 +18,21 @@ from dataclasses import dataclass, field, replace
 from kafka import KafkaProducer
 from kafka.errors import AuthorizationError, KafkaError, KafkaTimeoutError, RetriableError
 
-from stream_cluster.connectors.kafka.claims import Claim, Group
+from stream_cluster.connectors.kafka.claims import Claim
 from stream_cluster.connectors.kafka.clients import (
     BATCH_BYTES,
     BrokerError,
-    Clients,
     discard,
     in_background,
 )
 from stream_cluster.connectors.kafka.messages import Outgoing
+from stream_cluster.connectors.kafka.replica import Replica
 from stream_cluster.connectors.kafka.sending import send_confirmed
-from stream_cluster.connectors.kafka.settings import KafkaSettings
 from stream_cluster.connectors.kafka.topics import TopicFacts, prepare_topics
 from stream_cluster.connectors.service.errors import FencedError
-from stream_cluster.connectors.service.monitor import Monitor
+from stream_cluster.connectors.service.journal import Entry
 from stream_cluster.connectors.service.progress import Progress
+from stream_cluster.connectors.service.state import ServiceState
 
 _TRANSACTION_MS = 60_000
 _MOST_STRETCH = 8  # Brokers allow a transaction 15 minutes.
@@ -53,7 +52,6 @@ class LostTrackError(Exception):
 @dataclass(kw_only=True)
 class Transaction:
     progress: Progress  # After it. It is read when the transaction is begun.
-    journaled: bool
     size: int = 0  # Input items answered.
     journal: list[tuple[bytes, bytes]] = field(default_factory=list)
     messages: Iterable[Outgoing] = ()  # Iterated again if the transaction is sent again.
@@ -81,16 +79,12 @@ class _Attempt:
 
 
 class Committer:
-    def __init__(
-        self,
-        clients: Clients,
-        group: Group,
-        settings: KafkaSettings,
-        facts: TopicFacts,
-        monitor: Monitor,
-        stop: threading.Event,
-    ) -> None:
-        self._clients, self._group, self._monitor, self._stop = clients, group, monitor, stop
+    """For one turn of a replica. Once it has raised FencedError, it is of no more use."""
+
+    def __init__(self, replica: Replica, facts: TopicFacts, is_elected: Callable[[], bool]) -> None:
+        settings, self._is_elected = replica.settings, is_elected
+        self._clients, self._group = replica.clients, replica.group
+        self._monitor, self._stop, self._readers = replica.monitor, replica.stop, replica.committed
         self._settings, self._name = settings, settings.name
         self._stretch = 1  # Multiplies the time limits.
         self.most_messages = settings.batch_size  # That the next batch should hold.
@@ -101,11 +95,14 @@ class Committer:
         self._attempt: _Attempt | None = None
         self._give_up_at: float | None = None
         self.claim: Claim | None = None  # The last one known to be committed.
+        self._has_taken_over = False
 
     def take_over(self) -> None:
-        """Fence any other instance, and end the transaction that a killed one left open."""
-        if self.claim is not None and self.claim.owner == self._owner:  # Never take it back.
-            self._yield_to_successor(self._group.claim(settled=False), self.claim)
+        """Fence any other replica, and end the transaction that a killed one left open.
+
+        Only the first call may find another's commits: memory does not hold any later ones.
+        """
+        self.check_not_succeeded()
         self.close()
         self._producer = self._clients.producer(
             transactional_id=self._name,
@@ -116,15 +113,29 @@ class Committer:
             request_timeout_ms=_TRANSACTION_MS // 2 * self._stretch,
         )
         self._wait(in_background(self._producer.init_transactions), Receipt(), patience=65.0)
-        self.claim = self._group.claim(settled=True)
+        found = self._group.claim(settled=True)
+        if self._has_taken_over:
+            self._yield_to_successor(found)
+        self.claim, self._has_taken_over = found, True
+
+    def check_not_succeeded(self) -> None:
+        if self._has_taken_over:
+            self._yield_to_successor(self._group.claim(settled=False))
 
     def begin(self, transaction: Transaction) -> None:
         """Settle the transaction before, then start this one in the background."""
         self.settle()
         self._attempt = self._start(replace(transaction, progress=replace(transaction.progress)))
 
-    def commit(self, transaction: Transaction) -> None:
-        self.begin(transaction)
+    def record(self, state: ServiceState, entry: Entry) -> None:
+        """Commit an entry that publishes nothing."""
+        self.begin(
+            Transaction(
+                progress=state.progress,
+                journal=entry.records(),
+                on_commit=lambda receipt: state.written(receipt.journal_offset or 0),
+            )
+        )
         self.settle()
 
     def settle(self) -> None:
@@ -147,6 +158,7 @@ class Committer:
                     raise
                 attempt = self._start(attempt.transaction)
         self.claim = attempt.claim
+        self._readers.advance(attempt.claim.batch)
         self._pace(attempt.transaction.size, attempt.receipt.active - attempt.receipt.began)
         if attempt.transaction.on_commit is not None:
             attempt.transaction.on_commit(attempt.receipt)
@@ -166,8 +178,8 @@ class Committer:
         self._serial += 1
         progress, receipt, producer = transaction.progress, Receipt(), self._producer
         input_id = progress.bookmark["topic_ids"].get(self._settings.topics.input)
-        place = progress.generation, progress.batch, transaction.journaled, input_id
-        claim = Claim(self._owner, self._serial, *place)
+        place = progress.generation, progress.batch
+        claim = Claim(self._owner, self._serial, *place, input_id=input_id)
         done = in_background(lambda: self._send(producer, transaction, claim, receipt))
         return _Attempt(transaction, claim, receipt, done)
 
@@ -192,6 +204,8 @@ class Committer:
         producer.send_offsets_to_transaction(read, self._name)
         producer.commit_transaction()
         receipt.touch()
+        if producer is self._producer:
+            self._readers.advance(claim.batch)
 
     def _wait(self, done: "Future[None]", receipt: Receipt, patience: float) -> None:
         while not wait([done], timeout=0.2).done:
@@ -211,11 +225,12 @@ class Committer:
         next_warning = 0.0
         while True:
             try:
-                self._yield_to_successor(self._group.claim(settled=False), before)
+                self.check_not_succeeded()
                 if time.monotonic() >= quiet_until:
                     prepare_topics(self._clients, self._settings)  # One may have been deleted.
-                    self.take_over()
-                    break
+                    if self._is_elected():  # Else it would fence the one that is.
+                        self.take_over()
+                        break
             except AuthorizationError:
                 raise
             except (KafkaError, BrokerError) as trouble:
@@ -225,19 +240,16 @@ class Committer:
                 quiet_until = max(quiet_until, time.monotonic() + 0.5)
             self._heed_stop()
             time.sleep(0.25)
-        self._yield_to_successor(self.claim, before)
         if self.claim not in (claim, before):
             raise LostTrackError(f"the group's offsets changed while batch {claim.batch} was sent")
         return self.claim == claim
 
-    def _yield_to_successor(self, found: Claim | None, before: Claim | None) -> None:
-        if found is not None and found != before and found.owner != self._owner:
-            raise FencedError(
-                f"Fenced: another instance of {self._name} has taken over, so this one exits. "
-                "Nothing was lost. Run one instance at a time, or give each its own --name."
-            )
+    def _yield_to_successor(self, found: Claim | None) -> None:
+        if found is not None and found != self.claim and found.owner != self._owner:
+            raise FencedError
 
     def _heed_stop(self) -> None:
+        self._monitor.pulse()
         if not self._stop.is_set():
             return
         self._give_up_at = self._give_up_at or time.monotonic() + _STOP_GRACE_SECONDS

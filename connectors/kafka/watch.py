@@ -12,7 +12,6 @@ from kafka.errors import KafkaError
 from stream_cluster.connectors.kafka.clients import BrokerError, Clients, in_background, within
 from stream_cluster.connectors.kafka.settings import KafkaSettings
 from stream_cluster.connectors.kafka.topics import Layout, TopicFacts, describe, prepare_topics
-from stream_cluster.connectors.service.checkpoints import Checkpointer
 from stream_cluster.connectors.service.state import ServiceState
 
 _IDLE_SECONDS = 1.0
@@ -32,10 +31,9 @@ class Watch:
         settings: KafkaSettings,
         facts: TopicFacts,
         state: ServiceState,
-        checkpointer: Checkpointer | None,
     ) -> None:
         self._clients, self._settings, self._journal_id = clients, settings, facts.journal_id
-        self._state, self._checkpointer = state, checkpointer
+        self._state = state
         self._last_entry = state.journal_offset
         self._admin: KafkaAdminClient | None = None
         self._next_look = 0.0
@@ -65,21 +63,20 @@ class Watch:
 
     def _look(self, admin: KafkaAdminClient) -> Layout:
         topics = self._settings.topics
-        names = [topics.input, topics.corrections] + [topics.journal] * bool(self._checkpointer)
+        names = [topics.input, topics.corrections, topics.journal]
         found = describe(admin, names)
         if len(found) < len(names):
             prepare_topics(self._clients, self._settings)
             raise BrokerError(f"{' and '.join(set(names) - set(found))} was missing.")
-        if self._checkpointer is not None:
-            if Layout.of(found).ids.get(topics.journal) != self._journal_id:
-                raise JournalLostError("was deleted")
-            self._check_journal(admin, self._checkpointer)
-            del found[topics.journal]
+        if Layout.of(found).ids.get(topics.journal) != self._journal_id:
+            raise JournalLostError("was deleted")
+        self._check_journal(admin)
+        del found[topics.journal]
         if self.due():
             self._next_look = time.monotonic() + _IDLE_SECONDS
         return Layout.of(found)
 
-    def _check_journal(self, admin: KafkaAdminClient, checkpointer: Checkpointer) -> None:
+    def _check_journal(self, admin: KafkaAdminClient) -> None:
         def offset(which: OffsetSpec) -> int:
             place = TopicPartition(self._settings.topics.journal, 0)
             return int(admin.list_partition_offsets({place: which})[place].offset)
@@ -87,5 +84,6 @@ class Watch:
         before, self._last_entry = self._last_entry, self._state.journal_offset
         if self._last_entry < before or (self.due() and offset(OffsetSpec.LATEST) <= before):
             raise JournalLostError("lost its newest records, as happens with a broker's disk")
-        if self.due() and offset(OffsetSpec.EARLIEST) > checkpointer.needed_offset:
+        copy = self._state.progress.copy
+        if self.due() and copy and offset(OffsetSpec.EARLIEST) > copy.journal_offset:
             raise JournalLostError("lost records that recovery needs; see its retention")

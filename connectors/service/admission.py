@@ -4,6 +4,7 @@ These are the rules that depend on the stream so far, which a stateless decoder 
 """
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,14 +12,19 @@ import numpy as np
 
 from stream_cluster.base.errors import InputError
 from stream_cluster.base.inputs import metadata_fault, time_fault, vector_faults
+from stream_cluster.base.space_names import SpaceName
 from stream_cluster.base.types import Floats, ItemId
-from stream_cluster.connectors.corrections import Correction
 from stream_cluster.connectors.decoding import Item
 from stream_cluster.connectors.decoding.ids import NOT_THE_KEY
 from stream_cluster.connectors.loop import Batch, Outcome
-from stream_cluster.connectors.service import shape as shapes
+from stream_cluster.connectors.service.addressed import parse_addressed
 from stream_cluster.connectors.service.settings import ServiceSettings
-from stream_cluster.connectors.service.shape import Shape
+from stream_cluster.connectors.service.shape import (
+    Shape,
+    dimension_fault,
+    id_kind_fault,
+    model_fault,
+)
 from stream_cluster.connectors.service.state import ServiceState
 
 REMOVAL = -1
@@ -46,26 +52,47 @@ class DeadLetter(NamedTuple):
     index_in_message: int
     id: ItemId | None
     reason: str
+    space: SpaceName = None
 
 
 @dataclass(kw_only=True)
-class StreamBatch(Batch):
+class SpaceBatch(Batch):
     accepted: list[Accepted] = field(default_factory=list)  # In input order.
     deleted: set[ItemId] = field(default_factory=set)  # Ids whose last item is a removal.
-    refused: list[DeadLetter] = field(default_factory=list)
     correction_origins: list[Any] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class StreamBatch:
+    """What is committed as one. Without spaces, the only space is None."""
+
+    spaces: dict[SpaceName, SpaceBatch] = field(default_factory=dict)
+    refused: list[DeadLetter] = field(default_factory=list)
     bookmark: dict[str, Any] = field(default_factory=dict)  # Where reading goes on afterwards.
 
-    def add_correction(self, origin: Any, value: bytes | None) -> None:
+    @property
+    def accepted(self) -> list[Accepted]:
+        return [item for part in self.spaces.values() for item in part.accepted]
+
+    def add_correction(self, origin: Any, value: bytes | None, spaced: bool) -> None:
         try:
-            self.corrections = [*self.corrections, Correction.parse(value)]
-            self.correction_origins.append(origin)
+            space, correction = parse_addressed(value, spaced)
         except InputError as fault:
             self.refused.append(DeadLetter(origin, 0, None, str(fault)))
+            return
+        part = self.spaces.setdefault(space, SpaceBatch())
+        if correction is None:
+            part.drop = True
+        else:
+            part.corrections = [*part.corrections, correction]
+            part.correction_origins.append(origin)
 
-    def dead_letters(self, outcome: Outcome) -> list[DeadLetter]:
-        origins, refusals = self.correction_origins, outcome.refusals.items()
-        return self.refused + [DeadLetter(origins[n], 0, None, why) for n, why in refusals]
+    def dead_letters(self, outcomes: Mapping[SpaceName, Outcome]) -> list[DeadLetter]:
+        return self.refused + [
+            DeadLetter(self.spaces[space].correction_origins[number], 0, None, reason, space)
+            for space, outcome in outcomes.items()
+            for number, reason in outcome.refusals.items()
+        ]
 
 
 def screen(messages: list[Message], settings: ServiceSettings) -> None:
@@ -99,45 +126,69 @@ def _refuse(item: Item, reason: str) -> None:
     item.action, item.reason, item.time = "fault", reason, None
 
 
-def admit(messages: list[Message], shape: Shape | None, state: ServiceState) -> StreamBatch:
-    builder = _BatchBuilder(state, shape)
+def admit(
+    messages: list[Message], shapes: Mapping[SpaceName, Shape], state: ServiceState
+) -> StreamBatch:
+    batch, engines = StreamBatch(), state.engines
+    builders: dict[SpaceName, _BatchBuilder] = {}
+    new_spaces: set[SpaceName] = set()
     for message in messages:
         for index, item in enumerate(message.items):
-            builder.add(message, index, item)
-    return builder.finish()
+            space = item.space
+            if item.action == "nothing":
+                continue
+            if (builder := builders.get(space)) is None:
+                builder = builders[space] = _BatchBuilder(state, space, shapes.get(space))
+            if builder.is_new and item.action == "upsert" and space not in new_spaces:
+                if refusal := engines.refusal(len(new_spaces) + 1):
+                    _refuse(item, refusal)
+                else:
+                    new_spaces.add(space)
+            if letter := builder.add(message, index, item):
+                batch.refused.append(letter)
+    parts = ((space, builder.finish()) for space, builder in builders.items())
+    batch.spaces = {space: part for space, part in parts if part.accepted}
+    return batch
 
 
-def lacks_items(correction: bytes | None, batch: StreamBatch, state: ServiceState) -> bool:
-    """Whether a correction names an item that is neither in the window nor in the batch."""
+def may_have_overtaken(value: bytes | None, batch: StreamBatch, state: ServiceState) -> bool:
+    """Whether a correction needs input that may be unread: the items it names, or all it drops."""
     try:
-        named = set(Correction.parse(correction).item_ids)
-        named.difference_update(item.id for item in batch.accepted)
-        if named and state.engine.internal.id_kind is not None:
-            named -= state.engine.internal.stored(list(named)).keys()
+        space, correction = parse_addressed(value, state.engines.spaced)
+        if correction is None:
+            return True
+        named = set(correction.item_ids)
+        named.difference_update(item.id for item in batch.spaces.get(space, SpaceBatch()).accepted)
+        return bool(named and named - _stored(state, space, list(named)).keys())
     except InputError:  # It will be refused whatever comes.
         return False
-    return bool(named)
+
+
+def _stored(state: ServiceState, space: SpaceName, ids: list[ItemId]) -> dict[ItemId, Any]:
+    engine = state.engines.get(space)
+    if engine is None or state.engines.facts(space).id_kind is None:
+        return {}
+    return engine.internal.stored(ids)
 
 
 class _BatchBuilder:
-    def __init__(self, state: ServiceState, shape: Shape | None) -> None:
-        self._window, self._progress, self._shape = state.engine.internal, state.progress, shape
+    def __init__(self, state: ServiceState, space: SpaceName, shape: Shape | None) -> None:
+        self._state, self._progress, self._space, self._shape = state, state.progress, space, shape
         self._id_kind = None if shape is None else shape.id_kind
-        self._batch = StreamBatch()
+        self.is_new = space not in state.engines
+        self._batch = SpaceBatch()
         self._last_rows: dict[ItemId, int] = {}
         self._ids: list[ItemId] = []
         self._vectors: list[Floats] = []
         self._times: list[float | None] = []
         self._metadata: list[Any] = []
 
-    def add(self, message: Message, index: int, item: Item) -> None:
-        if item.action == "nothing":
-            return
+    def add(self, message: Message, index: int, item: Item) -> DeadLetter | None:
         id, kind = item.id_as(self._id_kind), self._id_kind
         if item.action == "fault" or id is None:
             fault = item.reason
         elif kind is not None and isinstance(id, str) != (kind == "str"):
-            fault = shapes.id_kind_fault(id, kind)
+            fault = id_kind_fault(id, kind)
         elif item.action == "delete" and item.by_key and self._progress.key_mismatches > 0:
             fault = NOT_THE_KEY
         elif item.action == "delete":
@@ -145,11 +196,12 @@ class _BatchBuilder:
         else:
             fault = self._add_row(id, item)
         if fault is not None:
-            self._batch.refused.append(DeadLetter(message.origin, index, id, fault))
-        elif id is not None:
+            return DeadLetter(message.origin, index, id, fault, self._space)
+        if id is not None:
             self._batch.accepted.append(Accepted(message, index, id, self._last_rows[id]))
+        return None
 
-    def finish(self) -> StreamBatch:
+    def finish(self) -> SpaceBatch:
         batch = self._batch
         removals = [id for id, row in self._last_rows.items() if row == REMOVAL]
         batch.deleted = set(removals)
@@ -159,8 +211,8 @@ class _BatchBuilder:
             batch.timestamps = np.array(self._times)
             if any(value is not None for value in self._metadata):
                 batch.metadata = self._metadata
-            self._progress.model = self._shape.model
-        if self._ids or self._window.id_kind is not None:
+            self._state.set_model(self._space, self._shape.model)
+        if self._ids or self._state.engines.facts(self._space).id_kind is not None:
             batch.removals = removals
         return batch
 
@@ -179,9 +231,9 @@ class _BatchBuilder:
                 "id; send the vector (in PostgreSQL, set REPLICA IDENTITY FULL)"
             )
         if len(vector) != shape.dimension:
-            return shapes.dimension_fault(len(vector), shape.dimension)
+            return dimension_fault(len(vector), shape.dimension)
         if item.model is not None and shape.model is not None and item.model != shape.model:
-            return shapes.model_fault(item.model, shape.model)
+            return model_fault(item.model, shape.model)
 
         if item.key_differs is not None:
             count = self._progress.key_mismatches + (1 if item.key_differs else -1)
@@ -198,5 +250,5 @@ class _BatchBuilder:
         row = self._last_rows.get(id)
         if row is not None:
             return (None, None) if row == REMOVAL else (self._vectors[row], self._metadata[row])
-        stored = self._window.stored([id]) if self._window.id_kind is not None else {}
+        stored = _stored(self._state, self._space, [id])
         return stored[id][:2] if id in stored else (None, None)

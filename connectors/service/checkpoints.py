@@ -35,32 +35,31 @@ class Checkpointer:
         loaded: Saved | None,
         settings: ServiceSettings,
         monitor: Monitor,
-        trim_journal: Callable[[int], None],
+        trim_journal: Callable[[int], None] = lambda _: None,
     ) -> None:
         self._folder, self._state, self._monitor = folder, state, monitor
         self._trim_journal = trim_journal
         self._newest: Saved | None = loaded
         self._older: Saved | None = None
+        self._captured_offset = loaded.journal_offset if loaded else -1
         self._writer: threading.Thread | None = None
 
         # Once per turnover, a checkpoint costs about as many bytes as the journal it replaces.
-        window = state.engine.get_params()["window"] or _ITEMS_WITHOUT_WINDOW
+        window = state.engines.get_params()["window"] or _ITEMS_WITHOUT_WINDOW
         self._every_items = settings.checkpoint_items or max(window, _FEWEST_ITEMS)
         self._every_seconds = settings.checkpoint_seconds
         self._schedule_next()
         if not self._is_saved(loaded):  # Else a crash loop would replay ever more.
             self._due_time = time.monotonic()
 
-    @property
-    def needed_offset(self) -> int:
-        """Where a recovery would begin in the journal."""
-        return self._newest.journal_offset if self._newest else 0
-
     def due(self) -> bool:
         # An idle stream rests only when both are current, so that removed items leave the disk.
         if self._is_saved(self._older) or (self._writer is not None and self._writer.is_alive()):
             return False
-        return time.monotonic() >= self._due_time or self._state.progress.items >= self._due_items
+        progress = self._state.progress
+        if progress.copy is not None and progress.copy.journal_offset > self._captured_offset:
+            return True  # The journal is about to be trimmed past the newest.
+        return time.monotonic() >= self._due_time or progress.items >= self._due_items
 
     def begin(self) -> None:
         """Capture the state, which must be all committed, and write it in the background."""
@@ -82,7 +81,8 @@ class Checkpointer:
             self._writer.join()
 
     def _is_saved(self, saved: Saved | None) -> bool:
-        return saved is not None and saved.batch == self._state.progress.batch
+        state = self._state
+        return saved is not None and saved[1:] == (state.progress.batch, state.journal_offset)
 
     def _schedule_next(self) -> None:
         self._due_time = time.monotonic() + self._every_seconds
@@ -91,6 +91,7 @@ class Checkpointer:
     def _capture(self) -> Callable[[], None]:
         write = self._state.capture()
         batch, journal_offset = self._state.progress.batch, self._state.journal_offset
+        self._captured_offset = journal_offset
 
         def save() -> None:
             path = self._folder.add(write, fallback=self._newest and self._newest.path)
@@ -107,4 +108,4 @@ class Checkpointer:
         except Exception as error:
             self._due_time = min(self._due_time, time.monotonic() + _RETRY_SECONDS)
             self._monitor.checkpoint_failures.inc()
-            _log.error("%s The service goes on, and its journal grows meanwhile.", error)
+            _log.error("%s The service goes on, and will try again.", error)

@@ -3,10 +3,8 @@
 from stream_cluster.base.errors import StreamClusterError
 
 
-class FencedError(StreamClusterError):
-    """Another instance took over. Starting this one again would fence that one."""
-
-    exit_code = 3
+class FencedError(Exception):
+    """Another replica took over, so what is in memory may never be committed."""
 
 
 class RecoveryError(StreamClusterError):

@@ -7,8 +7,9 @@ message was sent, so it can tell a wrong clock from a jump for much longer.
 import math
 import time
 
-from stream_cluster import Engine
-from stream_cluster.connectors.service.admission import REMOVAL, StreamBatch
+from stream_cluster.base.space_names import SpaceName
+from stream_cluster.connectors.service.admission import REMOVAL, SpaceBatch, StreamBatch
+from stream_cluster.engine.spaces.engines import Engines
 
 _SKEW_SECONDS = 300.0  # Between the clocks of sound machines.
 _STREAM_ROWS = 1000  # So many in a row are the stream itself, perhaps in another time zone.
@@ -17,15 +18,32 @@ _REMEMBERED_ROWS = 100  # The engine judges by fewer recent rows than this.
 
 class FutureTimes:
     def __init__(self) -> None:
+        self._watches: dict[SpaceName, _Watch] = {}
+
+    def limit_clocks(self, batch: StreamBatch, engines: Engines) -> None:
+        if not batch.spaces or (max_age := engines.get_params()["max_age"]) is None:
+            return
+        for space, part in batch.spaces.items():
+            watch = self._watches.pop(space, None) or _Watch()
+            part.clock = watch.clock_limit(part, engines.facts(space).clock, max_age)
+            if watch.is_wary and not part.drop:
+                self._watches[space] = watch
+
+
+class _Watch:
+    def __init__(self) -> None:
         self._in_a_row = 0
         self._rows_since = _REMEMBERED_ROWS
 
-    def clock_limit(self, batch: StreamBatch, engine: Engine) -> float | None:
-        max_age = engine.get_params()["max_age"]
-        if max_age is None or batch.timestamps is None:
+    @property
+    def is_wary(self) -> bool:
+        return self._rows_since < _REMEMBERED_ROWS
+
+    def clock_limit(self, batch: SpaceBatch, clock: float | None, max_age: float) -> float | None:
+        if batch.timestamps is None:
             return None
-        newest, now = engine.internal.clock or -math.inf, time.time()
-        held = self._rows_since < _REMEMBERED_ROWS
+        newest, now = clock or -math.inf, time.time()
+        held = self.is_wary
         for message, _, _, row in batch.accepted:
             if row == REMOVAL:
                 continue

@@ -3,9 +3,11 @@
 import logging
 import time
 
+from stream_cluster.base.space_names import SpaceName
 from stream_cluster.connectors.service.admission import Message
 from stream_cluster.connectors.service.settings import ServiceSettings
 from stream_cluster.connectors.service.shape import FEW, VOTERS, Shape, ShapeRule
+from stream_cluster.connectors.service.space_shapes import Outnumbering, shapes_of
 from stream_cluster.connectors.service.state import ServiceState
 
 _BATCH_BYTES = 16 << 20
@@ -18,7 +20,10 @@ _log = logging.getLogger(__name__)
 
 
 class NewShapeError(Exception):
-    """The window must be dropped before the next batch is taken."""
+    """These spaces, or the only window, must be dropped before the next batch is taken."""
+
+    def __init__(self, spaces: list[SpaceName]) -> None:
+        self.spaces = spaces
 
 
 class Intake:
@@ -26,6 +31,7 @@ class Intake:
         self.waiting: list[Message] = []
         self.blockage: str | None = None  # Why nothing is taken until an operator acts.
         self._rule, self._batch_size = ShapeRule(state, settings), settings.batch_size
+        self._state, self._settings, self._outnumbering = state, settings, Outnumbering(state)
         self._doubted_since: float | None = None
         self._decided = 0  # Messages at the front that are known to fit or to be strays.
 
@@ -39,11 +45,28 @@ class Intake:
             return count >= _LOOK_AHEAD_MESSAGES or size >= _LOOK_AHEAD_BYTES
         return count >= max(self._batch_size, VOTERS) or size >= _BATCH_BYTES
 
-    def take(self, most: int, *, behind: bool, ended: bool) -> tuple[list[Message], Shape | None]:
-        """The next batch's messages and shape. `behind`: more can be read. `ended`: none will."""
+    def take(
+        self, most: int, *, behind: bool, ended: bool
+    ) -> tuple[list[Message], dict[SpaceName, Shape]]:
+        """The next batch's messages and shapes. `behind`: more can be read. `ended`: none will."""
+        if not self._settings.spaced:
+            messages, shape = self._take_one_shape(most, behind, ended)
+            return messages, {} if shape is None else {None: shape}
+        messages = self._front(most)
+        shapes = shapes_of(messages, self._state, self._settings)
+        if not self._settings.keep_shape and (
+            spaces := self._outnumbering.giving_way(messages, shapes)
+        ):
+            raise NewShapeError(spaces)
+        del self.waiting[: len(messages)]
+        return messages, shapes
+
+    def _take_one_shape(
+        self, most: int, behind: bool, ended: bool
+    ) -> tuple[list[Message], Shape | None]:
         rule, waiting = self._rule, self.waiting
         if waiting and not rule.established and rule.conflicts():
-            raise NewShapeError
+            raise NewShapeError([None])
         seen = waiting if self.in_doubt else waiting[: max(most, VOTERS)]
         tally = rule.tally([message.items for message in seen])
         decided = max(tally.decided, self._decided)
@@ -52,7 +75,7 @@ class Intake:
                 self._doubted_since = self._doubted_since or time.monotonic()
                 return [], tally.shape
             if rule.gives_way(tally):
-                raise NewShapeError
+                raise NewShapeError([None])
             quiet = ended or time.monotonic() > self._doubted_since + _QUIET_SECONDS
             if not (quiet and rule.refuse_unfollowed(tally)):
                 hopeless = (quiet and rule.established) or tally.others.total() > FEW
@@ -62,9 +85,13 @@ class Intake:
                 return [], tally.shape
             decided = len(waiting)
 
-        count = size = 0
-        while count < min(decided, most) and size < _BATCH_BYTES:
-            count, size = count + 1, size + waiting[count].size
-        self.waiting, self._decided = waiting[count:], decided - count
+        taken = self._front(min(decided, most))
+        self.waiting, self._decided = waiting[len(taken) :], decided - len(taken)
         self._doubted_since = self.blockage = None
-        return waiting[:count], tally.shape
+        return taken, tally.shape
+
+    def _front(self, most: int) -> list[Message]:
+        count = size = 0
+        while count < min(most, len(self.waiting)) and size < _BATCH_BYTES:
+            count, size = count + 1, size + self.waiting[count].size
+        return self.waiting[:count]

@@ -1,15 +1,18 @@
 """Journal entries: what each batch did, cut into records of a size that any log accepts."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
 
 import msgpack
 
 from stream_cluster.connectors.service.errors import RecoveryError
 
-FORMAT = 1
+FORMAT = 2
 PART_BYTES = 900_000
+COPY_KEY = b"copy/"  # Begins the keys of a checkpoint's records, which lie among the entries.
+
+Record: TypeAlias = tuple[int, bytes | None, bytes | None]  # Offset, key and value.
 
 
 class DamagedJournalError(RecoveryError):
@@ -36,6 +39,8 @@ class Entry:
     changes: bytes = b""  # The engine's accepted operations and decisions.
     emptied: bool = False  # The changes apply to a new, empty engine.
     settings: dict[str, Any] | None = None  # Engine settings that change with this batch.
+    spaced: bool | None = None  # Only in batch 0, whose `settings` are all of them.
+    models: dict[str, str | None] = field(default_factory=dict)  # Of spaces, learnt or forgotten.
 
     def records(self) -> list[tuple[bytes, bytes]]:
         content = msgpack.packb(
@@ -44,6 +49,8 @@ class Entry:
                 "progress": self.progress,
                 "emptied": self.emptied,
                 "settings": self.settings,
+                "spaced": self.spaced,
+                "models": self.models,
                 "changes": self.changes,
             }
         )
@@ -55,23 +62,37 @@ class Entry:
         ]
 
 
-def read_entries(
-    records: Iterable[tuple[int, bytes | None, bytes | None]],
-) -> Iterator[tuple[int, Entry]]:
-    """Join (offset, key, value) records into entries, each with its first record's offset."""
-    parts: list[bytes] = []
-    for offset, key, value in records:
-        place = PartKey.parse(key)
-        if not parts:
-            first, first_offset = place._replace(part=0), offset
-        if place != first._replace(part=len(parts)):
-            raise DamagedJournalError(f"a part of batch {first.batch} is missing")
-        parts.append(value or b"")
-        if len(parts) == first.parts:
-            yield first_offset, _unpack(b"".join(parts), first.batch)
-            parts = []
-    if parts:
-        raise DamagedJournalError(f"the end of batch {first.batch} is missing")
+class Joiner:
+    """Joins records into entries, as they come."""
+
+    def __init__(self) -> None:
+        self._parts: list[bytes] = []
+        self._first, self._offset = PartKey(0, 0, 0, 0), 0
+
+    def entries(self, records: Iterable[Record]) -> Iterator[tuple[int, Entry]]:
+        """The entries that these records complete, each with its first record's offset."""
+        for offset, key, value in records:
+            if key and key.startswith(COPY_KEY):
+                continue
+            place = PartKey.parse(key)
+            if not self._parts:
+                self._first, self._offset = place._replace(part=0), offset
+            if place != self._first._replace(part=len(self._parts)):
+                raise DamagedJournalError(f"a part of batch {self._first.batch} is missing")
+            self._parts.append(value or b"")
+            if len(self._parts) == place.parts:
+                content, self._parts = b"".join(self._parts), []
+                yield self._offset, _unpack(content, place.batch)
+
+    def check_whole(self) -> None:
+        if self._parts:
+            raise DamagedJournalError(f"the end of batch {self._first.batch} is missing")
+
+
+def read_entries(records: Iterable[Record]) -> Iterator[tuple[int, Entry]]:
+    joiner = Joiner()
+    yield from joiner.entries(records)
+    joiner.check_whole()
 
 
 def _unpack(content: bytes, batch: int) -> Entry:
@@ -82,6 +103,7 @@ def _unpack(content: bytes, batch: int) -> Entry:
                 f"Batch {batch} of the journal has format {stored['format']}, newer than this "
                 f"release can read ({FORMAT}). Upgrade stream-cluster."
             )
-        return Entry(stored["progress"], stored["changes"], stored["emptied"], stored["settings"])
+        always = {key: stored[key] for key in ("progress", "changes", "emptied", "settings")}
+        return Entry(**always, spaced=stored.get("spaced"), models=stored.get("models", {}))
     except (KeyError, TypeError, ValueError) as error:
         raise DamagedJournalError(f"batch {batch} cannot be read") from error

@@ -1,11 +1,12 @@
 """What a service tells its operator: metrics, health and a progress line."""
 
 import logging
+import random
 import socket
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
@@ -22,12 +23,14 @@ from prometheus_client import (
 )
 
 from stream_cluster.base.errors import InputError
+from stream_cluster.base.space_names import SpaceName
 from stream_cluster.base.types import NOISE
 from stream_cluster.connectors.loop import Outcome
 from stream_cluster.connectors.service.admission import REMOVAL, StreamBatch
 from stream_cluster.connectors.service.state import ServiceState
 
 _STALLED_SECONDS = 30.0
+_HUNG_SECONDS = 900.0  # Longer than any one batch should take, with a refresh inside it.
 _REPORT_SECONDS = 10.0
 _RECALL_SECONDS = 30.0
 _LATENCY_BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 60, 600)
@@ -39,7 +42,10 @@ class Monitor:
     def __init__(self) -> None:
         self.lag = 0
         self.blockage: str | None = None  # Why input is left unread.
-        self._clusters = 0
+        self.standby_lag = 0
+        self._role = "recovering"
+        self._clusters = self._spaces = 0
+        self._pulse = time.monotonic()
         self._checkpointed = np.nan
 
         self.registry = registry = CollectorRegistry()
@@ -53,6 +59,8 @@ class Monitor:
         self._batches = Counter("batches", "Batches committed.", **ours)
         self.retries = Counter("commit_retries", "Commits that failed or hung.", **ours)
         self.checkpoint_failures = Counter("checkpoint_failures", "Failed checkpoints.", **ours)
+        self.copy_failures = Counter("copy_failures", "Failed copies to the journal.", **ours)
+        self.takeovers = Counter("takeovers", "Times that this replica began to work.", **ours)
         self.export_failures = Counter("export_failures", "Failed exports.", **ours)
         self._latency = Histogram(
             "latency_seconds",
@@ -65,6 +73,9 @@ class Monitor:
         gauges = {
             "items_per_second": ("Arrivals over the last ten seconds.", self._rate),
             "lag": ("Input messages not yet answered.", lambda: self.lag),
+            "active": ("1 on the replica that works.", lambda: self._role == "working"),
+            "standby_lag": ("Journal offsets not yet applied.", lambda: self.standby_lag),
+            "spaces": ("Spaces held.", lambda: self._spaces),
             "clusters": ("Published clusters.", lambda: self._clusters),
             "checkpoint_age_seconds": ("Of the newest.", lambda: time.time() - self._checkpointed),
         }
@@ -80,16 +91,32 @@ class Monitor:
         self._next_report = self._next_warning = self._next_recall = 0.0
 
     def recovering(self) -> None:
-        self._last_commit = None
+        self._role, self._last_commit, self.blockage, self.lag = "recovering", None, None, 0
+
+    def standing_by(self) -> None:
+        self._role = "standby"
+        self.pulse()
+
+    def working(self) -> None:
+        self._role, self.standby_lag = "working", 0
+        self.takeovers.inc()
+        self.pulse()
+        self.in_touch()
+
+    def pulse(self) -> None:
+        """The main loop is turning, if only to wait."""
+        self._pulse = time.monotonic()
 
     def in_touch(self) -> None:
-        """A commit went through or is under way. An idle service makes empty ones."""
+        """A commit went through or is under way, or a standby has caught up."""
         self._last_commit = time.monotonic()
 
     def checkpointed(self, when: float) -> None:
         self._checkpointed = when
 
-    def committed(self, batch: StreamBatch, outcome: Outcome, when: float) -> None:
+    def committed(
+        self, batch: StreamBatch, outcomes: Mapping[SpaceName, Outcome], when: float
+    ) -> None:
         accepted = batch.accepted
         removals = sum(item.row == REMOVAL for item in accepted)
         self._batches.inc()
@@ -99,7 +126,7 @@ class Monitor:
         self._unreported += len(accepted)
         if accepted:
             self._latency.observe(max(0.0, when - min(item.message.sent for item in accepted)))
-        for update in outcome.updates:
+        for update in (update for outcome in outcomes.values() for update in outcome.updates):
             self._relabels.inc(sum(moved.old != NOISE for moved in update.reassignments))
             for event in update.events:
                 self._events.labels(event.kind).inc()
@@ -113,13 +140,14 @@ class Monitor:
 
     def observe(self, state: ServiceState) -> None:
         """Called between batches, on the consuming thread."""
-        now = time.monotonic()
-        self._clusters = state.engine.internal.cluster_count
+        now, engines = time.monotonic(), state.engines
+        self._pulse, self._clusters = now, engines.cluster_count
+        self._spaces = len(engines) if engines.spaced else 0
         while self._recent and self._recent[0][0] < now - _REPORT_SECONDS:
             self._recent.popleft()
-        if self._served and state.progress.items and now >= self._next_recall:
-            recall = state.engine.internal.sampled_recall()
-            self._recall.set(np.nan if recall is None else recall)
+        if self._served and engines.item_count and now >= self._next_recall:
+            if (engine := engines.get(random.choice(engines.names()))) is not None:
+                self._recall.set(engine.internal.sampled_recall())
             self._next_recall = now + _RECALL_SECONDS
         if now >= self._next_warning:
             self.report_dead_letters()
@@ -134,16 +162,38 @@ class Monitor:
             _log.warning("Set %d item(s) aside %s", self._unreported_dead, self._last_dead_letter)
             self._unreported_dead, self._next_warning = 0, time.monotonic() + _REPORT_SECONDS
 
-    def health(self) -> tuple[int, str]:
+    def liveness(self) -> tuple[int, str]:
+        """Bad only where a restart would help."""
+        stillness = time.monotonic() - self._pulse
+        if self._role != "recovering" and stillness > _HUNG_SECONDS:
+            return 503, f"stuck for {stillness:.0f} seconds"
+        return 200, "ok"
+
+    def readiness(self) -> tuple[int, str]:
+        """Whether this replica holds the current state."""
         if (last := self._last_commit) is None:
             return 503, "recovering"
         if (silence := time.monotonic() - last) > _STALLED_SECONDS:
-            return 503, f"no commit for {silence:.0f} seconds"
-        return (200, "ok") if self.blockage is None else (503, self.blockage)
+            lack = "behind the journal" if self._role == "standby" else "no commit"
+            return 503, f"{lack} for {silence:.0f} seconds"
+        return 200, "standby" if self._role == "standby" else "ok"
+
+    def health(self) -> tuple[int, str]:
+        ready = self.readiness()
+        return (503, self.blockage) if ready[0] == 200 and self.blockage is not None else ready
+
+    def answer(self, path: str) -> tuple[int, bytes, str]:
+        """The status, body and content type for a GET."""
+        if path == "/metrics":
+            self._served = True
+            return 200, generate_latest(self.registry), CONTENT_TYPE_LATEST
+        probes = {"/livez": self.liveness, "/readyz": self.readiness, "/healthz": self.health}
+        status, text = probes[path]() if path in probes else (404, "not found")
+        return status, f"{text}\n".encode(), "text/plain; charset=utf-8"
 
     @contextmanager
     def serving(self, host: str, port: int) -> Iterator[None]:
-        """Answer /metrics and /healthz for the length of the block."""
+        """Answer over HTTP for the length of the block."""
         try:
             server = _Server(host, port, self)
         except OSError as error:
@@ -152,8 +202,7 @@ class Monitor:
                 "--metrics-port or --metrics-host."
             ) from error
         threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
-        self._served = True
-        _log.info("Serving /metrics and /healthz on %s:%d.", host, server.server_address[1])
+        _log.info("Serving metrics and health on %s:%d.", host, server.server_address[1])
         try:
             yield
         finally:
@@ -180,12 +229,7 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 10
 
     def do_GET(self) -> None:
-        monitor, path = self.server.monitor, self.path.partition("?")[0]
-        if path == "/metrics":
-            status, body, kind = 200, generate_latest(monitor.registry), CONTENT_TYPE_LATEST
-        else:
-            status, text = monitor.health() if path == "/healthz" else (404, "not found")
-            body, kind = f"{text}\n".encode(), "text/plain; charset=utf-8"
+        status, body, kind = self.server.monitor.answer(self.path.partition("?")[0])
         self.send_response(status)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(body)))

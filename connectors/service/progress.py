@@ -4,6 +4,19 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Copy:
+    """A checkpoint that the journal itself holds. Batch 0 needs none, and stands for one."""
+
+    batch: int
+    journal_offset: int  # Of that batch's entry. Nothing before it is needed.
+    made_at: float  # Unix seconds.
+    journal_bytes: int = 0  # Of `Progress`, at that batch.
+    id: str | None = None  # In the keys of its records.
+    end: int = 0  # The offset after its last record.
+    size: int = 0
+
+
 @dataclass(slots=True, kw_only=True)
 class Progress:
     name: str
@@ -16,6 +29,10 @@ class Progress:
     refused_shapes: list[list[Any]] = field(default_factory=list)
     refused_at: int = 0
     key_mismatches: int = 0  # Recent rows whose key was not their id, less those whose key was.
+    copy: Copy | None = None  # The newest.
+    journal_bytes: int = 0  # About how much was ever written.
+    removed_at: int = 0  # The last batch that removed an item, and that dropped a space.
+    dropped_at: int = 0
     bookmark: dict[str, Any] = field(default_factory=dict)  # Where reading goes on; the source's.
 
     def to_dict(self) -> dict[str, Any]:
@@ -26,4 +43,6 @@ class Progress:
     def from_dict(cls, stored: dict[str, Any]) -> "Progress":
         rest = dict(stored)
         own = {entry.name: rest.pop(entry.name) for entry in fields(cls) if entry.name in rest}
+        if own.get("copy"):
+            own["copy"] = Copy(**own["copy"])
         return cls(**own, bookmark=rest)

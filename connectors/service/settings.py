@@ -11,6 +11,7 @@ class ServiceSettings:
     engine: dict[str, Any]  # Engine's keywords.
     model: str | None = None
     dimension: int | None = None
+    spaced: bool = False
     keep_shape: bool = False
 
     batch_size: int = 1000

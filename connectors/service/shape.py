@@ -95,25 +95,25 @@ class ShapeRule:
     def conflicts(self) -> dict[str, tuple[object, object]]:
         """The settings that contradict the window, each with its value there and as given."""
         pairs = {
-            "dimension": (self._state.engine.internal.dimension, self._settings.dimension),
+            "dimension": (self._state.engines.facts(None).dimension, self._settings.dimension),
             "model": (self._state.progress.model, self._settings.model),
         }
         return {key: pair for key, pair in pairs.items() if all(pair) and pair[0] != pair[1]}
 
     def tally(self, messages: Messages) -> Tally:
-        window = self._state.engine.internal
+        window = self._state.engines.facts(None)
         model = self._state.progress.model or self._settings.model
         voters = list(islice(_shapes(messages, window.id_kind), VOTERS))
         if window.dimension is not None and window.id_kind is not None:
             return self._count(
-                messages, _with_model(Shape(window.dimension, window.id_kind, model), voters)
+                messages, with_model(Shape(window.dimension, window.id_kind, model), voters)
             )
         if not voters:
             return Tally(None, len(messages))
         voters = [voter._replace(model=voter.model or model) for voter in voters]
         usual, _ = Counter(voters).most_common(1)[0]
-        tally = self._count(messages, _with_model(usual, voters))
-        return tally if tally.decided else self._count(messages, _with_model(voters[0], voters))
+        tally = self._count(messages, with_model(usual, voters))
+        return tally if tally.decided else self._count(messages, with_model(voters[0], voters))
 
     def gives_way(self, tally: Tally) -> bool:
         """Whether the window is to be dropped for a shape that outnumbers all the rest."""
@@ -154,6 +154,6 @@ def _shapes(messages: Messages, id_kind: str | None) -> Iterable[Shape]:
     return (Shape.of(item, id_kind) for item in upserts)
 
 
-def _with_model(shape: Shape, voters: list[Shape]) -> Shape:
+def with_model(shape: Shape, voters: list[Shape]) -> Shape:
     named = Counter(voter for voter in voters if voter.model and shape.admits(voter))
     return named.most_common(1)[0][0] if named else shape

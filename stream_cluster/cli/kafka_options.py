@@ -63,7 +63,7 @@ class Pipeline(Group, section="Kafka"):
     corrections: CorrectionsTopic
     name: str | None = flag(
         None,
-        "The consumer group, the transactional id and the start of the journal topic's name.",
+        "What replicas share: the consumer group, transactional id and NAME-journal.",
         "NAME",
         show_default="stream-cluster.INPUT.OUTPUT",
     )
@@ -76,7 +76,16 @@ class Pipeline(Group, section="Kafka"):
         "however many.",
     )
     publish_expired: bool = flag(False, "Also publish when an item leaves the window.")
-    batch_size: int = flag(1000, "Most messages a transaction.", "N", min=1)
+    batch_size: int | None = flag(
+        None, "Most messages a transaction.", "N", min=1, show_default="1000; with spaces, 10000"
+    )
+    erase_seconds: float | None = flag(
+        None,
+        "How long a removed item may stay in Kafka's copy of the state.",
+        "SECONDS",
+        show_default="12 times --checkpoint-seconds",
+        rich_help_panel="Recovery",
+    )
     new_topics: NewTopics
 
     def service_name(self) -> str:

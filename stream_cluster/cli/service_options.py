@@ -15,7 +15,9 @@ _EXPORT_SECONDS = 300.0
 
 
 class Recovery(Group, section="Recovery"):
-    state_dir: Path | None = flag(None, "Keep clusters and ids across restarts.", "DIR")
+    state_dir: Path | None = flag(
+        None, "Keep checkpoints here. For run, a cache: Kafka has the state.", "DIR"
+    )
     checkpoint_seconds: float = flag(300.0, "Checkpoint this often.", "SECONDS")
     checkpoint_items: int | None = flag(
         None,
@@ -73,7 +75,7 @@ class Operation(Group, section="Operation"):
         callback=apply_config,
     )
     print_settings: bool = flag(False, "Check and print the settings, then exit.")
-    metrics_port: int | None = flag(None, "Serve /metrics and /healthz.", "PORT", min=0, max=65_535)
+    metrics_port: int | None = flag(None, "Serve metrics and health.", "PORT", min=0, max=65_535)
     metrics_host: str = flag("127.0.0.1", "The address to serve them on.", "HOST")
     log_format: Literal["text", "json"] = flag("text", "Of the log on standard error.")
     log_level: Literal["debug", "info", "warning", "error"] = flag(
@@ -90,14 +92,14 @@ class Service(Group):
     exports: Exports
     operation: Operation
 
-    def settings(self, context: typer.Context) -> dict[str, Any]:
+    def settings(self, context: typer.Context, *, spaced: bool = False) -> dict[str, Any]:
         """Check the flags, and give the service's settings that no flag gives as it is."""
         from stream_cluster.base.settings import checked
 
         values = self.values()
         for name in ("checkpoint_seconds", "export_seconds"):
             check_seconds(name, values[name])
-        for prefix, folder in (("checkpoint_", "state_dir"), ("export_", "export_dir")):
+        for prefix, folder in (("checkpoint_items", "state_dir"), ("export_", "export_dir")):
             if values[folder] is not None:
                 values[folder] = values[folder].expanduser()
                 continue
@@ -108,12 +110,22 @@ class Service(Group):
                     )
         if self.scaling.ray_address is not None and self.scaling.shards is None:
             raise InputError("--ray-address needs --shards, the number of actors to start there.")
+        if spaced and values["export_dir"] is not None:
+            raise InputError(
+                "--export-dir does not work with spaces. Export one from the state folder with "
+                "`stream-cluster export --space NAME`."
+            )
+        for name in () if spaced else self.limits.values():
+            if source_of(context, name) != "DEFAULT":
+                raise InputError(f"{spelled(name)} needs --space-field.")
         engine = self.clustering.engine_settings() | self.scaling.values()
         engine["text_field"] = self.records.text_field
+        engine = {name: checked(name, value) for name, value in engine.items()}
         return {
             "state_dir": values["state_dir"],
             "export_dir": values["export_dir"],
-            "engine": {name: checked(name, value) for name, value in engine.items()},
+            "engine": engine | (self.limits.values() if spaced else {}),
+            "spaced": spaced,
             "model": self.records.model_name(),
             "export": self.exports.schedule_settings(),
         }

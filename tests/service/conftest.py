@@ -69,7 +69,7 @@ class InProcess:
 @pytest.fixture
 def service(monkeypatch, caplog):
     runner = InProcess(caplog)
-    monkeypatch.setattr(run_module, "_stop_on_signal", lambda: runner.stop)
+    monkeypatch.setattr(run_module, "stop_on_signal", lambda: runner.stop)
     interval, ours = sys.getswitchinterval(), logging.getLogger("stream_cluster")
     thresholds = gc.get_threshold()
     yield runner

@@ -13,10 +13,12 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import confluent_kafka
+import numpy as np
 import orjson
 import pytest
 
 from stream_cluster import Engine
+from tests.support import blob
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -29,11 +31,15 @@ def wait_for(condition, what, seconds=120):
     return result
 
 
-def health(port):
-    with closing(HTTPConnection("127.0.0.1", port)) as connection:
-        connection.request("GET", "/healthz")
+def get(port, path):
+    with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
+        connection.request("GET", path)
         response = connection.getresponse()
         return response.status, response.read().decode()
+
+
+def health(port):
+    return get(port, "/healthz")
 
 
 def upsert(id, vector, **fields):
@@ -51,13 +57,17 @@ def tombstone(id):
     return str(id).encode(), None
 
 
+def feed(pipeline, first_id=0, count=120):
+    X = np.concatenate([blob(seed, count // 3, draw=first_id) for seed in range(3)])
+    return pipeline.send(upserts(np.random.default_rng(0).permutation(X), first_id))
+
+
 class Pipeline:
     """One service's topics, under a name that no other test uses."""
 
-    def __init__(self, broker, partitions=1, **input_configs):
-        self.broker = broker
-        self.name = f"t{uuid.uuid4().hex[:8]}"
-        self.input, self.output = f"{self.name}-in", f"{self.name}-out"
+    def __init__(self, broker, partitions=1, names=None, **input_configs):
+        self.broker, name = broker, f"t{uuid.uuid4().hex[:8]}"
+        self.name, self.input, self.output = names or (name, f"{name}-in", f"{name}-out")
         self.events, self.corrections = f"{self.output}-events", f"{self.output}-corrections"
         self.dead_letters, self.journal = f"{self.output}-dead-letters", f"{self.name}-journal"
         self._client = {"bootstrap.servers": broker.address, "log_level": 0}
@@ -76,17 +86,24 @@ class Pipeline:
             )
 
     def send(self, messages, *, topic=None, partition=-1, **client):
-        """Returns each message's (partition, offset)."""
+        """Send (key, value), with headers or without; return each one's (partition, offset)."""
         producer = confluent_kafka.Producer(self._client | {"enable.idempotence": True} | client)
         producer.list_topics(topic or self.input, timeout=60)
         places = {}
-        for number, (key, value) in enumerate(messages):
+        for number, (key, value, *headers) in enumerate(messages):
 
             def delivered(error, message, number=number):
                 assert error is None, error
                 places[number] = message.partition(), message.offset()
 
-            producer.produce(topic or self.input, value, key, partition, on_delivery=delivered)
+            producer.produce(
+                topic or self.input,
+                value,
+                key,
+                partition,
+                on_delivery=delivered,
+                headers=dict(*headers),
+            )
             if number % 10_000 == 9_999:
                 producer.flush(120)
         assert producer.flush(120) == 0

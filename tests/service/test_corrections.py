@@ -28,7 +28,7 @@ def test_corrections_apply_once_and_outlive_a_crash(pipeline, service, tmp_path,
         {"op": "merge", "cluster": before[0], "other": before[30]},
         {"op": "split", "ids": list(range(60, 70))},
     )
-    crash = failing(KafkaProducer, "commit_transaction", Crash, call=2, after=committed)
+    crash = failing(KafkaProducer, "commit_transaction", Crash, call=1, after=committed)
     with crash, pytest.raises(Crash):
         service.to_end(pipeline, *flags)
     places += pipeline.send(upserts(np.concatenate([blob(n, 20, draw=1) for n in (1, 2, 3)]), 100))
@@ -51,7 +51,7 @@ def test_a_correction_waits_for_the_items_sent_before_it(pipeline, service, tmp_
     small_fetches = ("-X", "max_partition_fetch_bytes=1")
     places += pipeline.send(upserts(blob(4, 30), 100))
     correct(pipeline, {"op": "answer", "a": 30, "b": 129, "same": True})
-    crash = failing(KafkaProducer, "commit_transaction", Crash, call=13, after=True)
+    crash = failing(KafkaProducer, "commit_transaction", Crash, call=12, after=True)
     with crash, pytest.raises(Crash):  # While the second is still waiting.
         service.to_end(pipeline, *flags, *small_fetches)
     service.to_end(pipeline, *flags, *small_fetches)

@@ -1,25 +1,15 @@
 """Real processes, really killed. benchmarks/faults.py is the long version."""
 
+from contextlib import closing
+
 from benchmarks.faults import FaultRun, reused_ids
 
 
-def test_kills_a_broker_restart_and_a_zombie_leave_no_trace(broker, tmp_path):
-    run = FaultRun(broker, tmp_path, seed=1)
-    for _ in range(3):
-        run.kill_once()
-    run.restart_broker()
-    run.kill_once()
-    run.zombie()
-    wrong, seen = run.verdict()
-    assert not any(wrong.values()), wrong
-    assert seen["turnovers"] >= 1 and seen["dead letters"] and seen["born"], seen
-
-
 def test_kills_on_a_compacted_input_leave_no_trace(broker, tmp_path):
-    run = FaultRun(broker, tmp_path, seed=2, compacted=True)
-    for _ in range(3):
-        run.kill_once()
-    wrong, seen = run.verdict()
+    with closing(FaultRun(broker, tmp_path, seed=2, replicas=1, spaces=0, compacted=True)) as run:
+        for kind in ("kill", "wipe"):
+            run.inflict(kind)
+        wrong, seen = run.verdict()
     assert not any(wrong.values()), wrong
     assert seen["compacted away"], seen
 

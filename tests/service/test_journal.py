@@ -26,19 +26,19 @@ def records():
 def state(tmp_path):
     loaded = ServiceState.load(shutil.copytree(FIXTURE / "checkpoint", tmp_path / "checkpoint"), {})
     yield loaded
-    loaded.engine.close()
+    loaded.engines.close()
 
 
 def test_a_journal_of_format_1_replays_to_what_was_published(state, records):
     assert state.replay(read_entries(records)) == len(records) - 1
-    snapshot = state.engine.snapshot()
+    snapshot = state.engines.get(None).snapshot()
     labels = dict(zip(snapshot.ids.tolist(), snapshot.labels.tolist(), strict=True))
     assert labels == json.loads((FIXTURE / "published.json").read_text())
     assert list(snapshot.metadata) == [{"text": f"about {id}"} for id in labels]
-    assert state.engine.get_params()["window"] == 40
+    assert state.engines.get(None).get_params()["window"] == 40
     assert state.progress.bookmark["offsets"] == {"in": {0: 51}, "out-corrections": {0: 2}}
     with pytest.raises(ContradictionError):
-        state.engine.answer("b2", "c2", same=False)
+        state.engines.get(None).answer("b2", "c2", same=False)
 
 
 @pytest.mark.parametrize("missing", [0, 2])

@@ -207,6 +207,7 @@ def test_metrics_health_json_logs_and_sigterm(pipeline, tmp_path):
     with Process(pipeline.flags(*flags), tmp_path, STREAM_CLUSTER_LOG_FORMAT="json") as process:
         process.wait_for_log("Ready")
         wait_for(lambda: metrics()["items_total"] == 60, "the counters")
+        wait_for(lambda: metrics()["first_neighbor_recall"] >= 0, "a sample")
         found = metrics()
         assert get("/healthz") == "ok\n"
         with pytest.raises(HTTPError, match="404"):

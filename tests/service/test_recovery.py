@@ -5,21 +5,20 @@ import threading
 from contextlib import closing
 
 import confluent_kafka
-import numpy as np
 import pytest
 from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaConnectionError
 
 from stream_cluster import CheckpointError, Engine, InputError, ShardLostError
-from stream_cluster.connectors.kafka import transactions
-from stream_cluster.connectors.service.errors import FencedError, RecoveryError
+from stream_cluster.connectors.kafka import copier, transactions
+from stream_cluster.connectors.service.errors import RecoveryError
 from stream_cluster.engine.internal import Internal
 from stream_cluster.state import checkpoint
 from tests.service.harness import (
     Crash,
-    Process,
     assert_whole,
     failing,
+    feed,
     replayed,
     stored_labels,
     tombstone,
@@ -28,11 +27,6 @@ from tests.service.harness import (
     wait_for,
 )
 from tests.support import blob
-
-
-def feed(pipeline, first_id=0, count=120):
-    X = np.concatenate([blob(seed, count // 3, draw=first_id) for seed in range(3)])
-    return pipeline.send(upserts(np.random.default_rng(0).permutation(X), first_id))
 
 
 def delete_records(pipeline, topic, before):
@@ -46,12 +40,12 @@ def set_group_offset(pipeline, offset):
         admin.alter_group_offsets(pipeline.name, {place: OffsetAndMetadata(offset, "", -1)})
 
 
-# Commits 1 and 2 are the claim and batch 0; a crash there precedes the first checkpoint.
+# Commit 1 is batch 0; a crash there precedes the first checkpoint.
 @pytest.mark.parametrize(
     ("method", "call", "after"),
     [
-        ("commit_transaction", 2, False),
-        ("commit_transaction", 2, True),
+        ("commit_transaction", 1, False),
+        ("commit_transaction", 1, True),
         ("send_offsets_to_transaction", 5, False),
         ("commit_transaction", 5, False),
         ("commit_transaction", 5, True),
@@ -127,40 +121,17 @@ def test_recovery_in_place_remembers_a_partition_added_meanwhile(pipeline, servi
     assert_whole(pipeline, places, tmp_path)
 
 
-def test_a_second_instance_fences_an_idle_first(pipeline, service, tmp_path):
-    places = feed(pipeline)
-    with service.running(pipeline, "--state-dir", tmp_path / "first") as first:
-        pipeline.wait_for_answers(len(places))
-        with pytest.raises(CheckpointError, match="Another process is using"):
-            service.to_end(pipeline, "--state-dir", tmp_path / "first")
-        with pytest.raises(RecoveryError, match="holds no checkpoint"):
-            service.to_end(pipeline, "--state-dir", tmp_path / "empty")
-        places += feed(pipeline, 1000)
-        pipeline.wait_for_answers(len(places))  # Neither mistake disturbed it.
-
-        shutil.copytree(tmp_path / "first", tmp_path / "second")
-        with Process(pipeline.flags("--state-dir", tmp_path / "second"), tmp_path) as second:
-            first.expected_to_fail = True
-            assert isinstance(first.exception(120), FencedError)
-            places += feed(pipeline, 2000)
-            pipeline.wait_for_answers(len(places))
-            assert second.terminate() == 0
-    assert_whole(pipeline, places, tmp_path / "second")
-
-
-def test_without_a_state_folder_a_restart_repeats_nothing(pipeline, service):
-    places = feed(pipeline)
-    service.to_end(pipeline)
-    places += feed(pipeline, 1000)
-    service.to_end(pipeline)
-    pipeline.assert_each_answered_once(places)
-    generations = [message["generation"] for message in pipeline.read()]
-    assert generations == sorted(generations) and len(set(generations)) == 2
+def test_a_state_folder_has_one_user(pipeline, service, tmp_path):
+    with (
+        service.running(pipeline, "--state-dir", tmp_path),
+        pytest.raises(CheckpointError, match="Another process is using"),
+    ):
+        service.to_end(pipeline, "--state-dir", tmp_path)
 
 
 def test_recovery_needs_neither_old_input_nor_group_offsets(pipeline, service, tmp_path):
     places, flags = feed(pipeline), ("--state-dir", tmp_path)
-    crash = failing(KafkaProducer, "commit_transaction", Crash, call=3, after=True)
+    crash = failing(KafkaProducer, "commit_transaction", Crash, call=2, after=True)
     with crash, pytest.raises(Crash):
         service.to_end(pipeline, *flags)
     delete_records(pipeline, pipeline.input, len(places))
@@ -170,7 +141,9 @@ def test_recovery_needs_neither_old_input_nor_group_offsets(pipeline, service, t
     assert_whole(pipeline, places, tmp_path)
 
 
-def test_a_damaged_checkpoint_falls_back_to_the_one_before(pipeline, service, tmp_path, caplog):
+def test_a_damaged_checkpoint_falls_back_to_the_one_before_or_to_kafka(
+    pipeline, service, tmp_path, caplog
+):
     places = []
     for first_id in (0, 1000, 2000):
         places += feed(pipeline, first_id)
@@ -186,8 +159,9 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(pipeline, service, tm
 
     for folder in tmp_path.glob("checkpoint-*"):
         (folder / "checkpoint.msgpack").unlink()
-    with pytest.raises(RecoveryError, match=r"damaged.*--new-generation"):
-        service.to_end(pipeline, "--state-dir", tmp_path)
+    service.to_end(pipeline, "--state-dir", tmp_path)
+    assert "Recovering from Kafka" in caplog.text
+    assert_whole(pipeline, places, tmp_path)
 
 
 def test_a_full_disk_does_not_stop_the_service(pipeline, service, tmp_path, caplog):
@@ -203,32 +177,34 @@ def test_a_full_disk_does_not_stop_the_service(pipeline, service, tmp_path, capl
     assert_whole(pipeline, places, tmp_path)
 
 
-def test_lost_history_is_refused_until_a_new_generation_is_asked_for(pipeline, service, tmp_path):
+def test_lost_history_is_refused_until_a_new_generation_is_asked_for(
+    pipeline, service, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(copier, "_FEWEST_BYTES", 0)
     places, state = feed(pipeline), tmp_path / "state"
     service.to_end(pipeline, "--state-dir", state)
     stale = shutil.copytree(state, tmp_path / "stale")
-    for first_id in (1000, 2000):
-        places += feed(pipeline, first_id)
-        service.to_end(pipeline, "--state-dir", state)
+    places += feed(pipeline, 1000, count=600)
+    service.to_end(pipeline, "--state-dir", state)
+    service.to_end(pipeline, "--state-dir", stale)  # The journal was trimmed past it.
+    assert "begins at offset" in caplog.text
+    assert_whole(pipeline, places, stale)
 
-    with pytest.raises(RecoveryError, match=r"begins at offset.*newer copy.*--new-generation"):
-        service.to_end(pipeline, "--state-dir", stale)  # The service trimmed its journal.
-    set_group_offset(pipeline, len(places))  # As if the claim had expired.
-    with pytest.raises(RecoveryError, match="no --state-dir was given"):
-        service.to_end(pipeline)
     with closing(pipeline.broker.admin()) as admin:
         admin.delete_topics([pipeline.journal])
         wait_for(lambda: pipeline.journal not in admin.list_topics(), "the deletion")
     with pytest.raises(RecoveryError, match="deleted or cut short"):
         service.to_end(pipeline, "--state-dir", state)
+    with pytest.raises(RecoveryError, match="deleted or cut short"):
+        service.to_end(pipeline)
 
     places += feed(pipeline, 3000)
     service.to_end(pipeline, "--state-dir", state, "--new-generation")
     pipeline.assert_each_answered_once(places)
     assert set(stored_labels(state)) == set(range(3000, 3120))
     assert len({message["generation"] for message in pipeline.read()}) == 2
-    with pytest.raises(RecoveryError):
-        service.to_end(pipeline, "--state-dir", stale)
+    service.to_end(pipeline, "--state-dir", stale)
+    assert stored_labels(stale) == stored_labels(state)
 
 
 def test_lost_input_is_refused_until_it_is_skipped(pipeline, service, tmp_path):
@@ -261,7 +237,7 @@ def test_settings_can_change_at_a_restart_and_ids_stay(pipeline, service, tmp_pa
 
     earlier = shutil.copytree(tmp_path, tmp_path.with_name(f"{tmp_path.name}-earlier"))
     places += feed(pipeline, 1000, count=30)
-    crash = failing(KafkaProducer, "commit_transaction", Crash, call=3, after=True)
+    crash = failing(KafkaProducer, "commit_transaction", Crash, call=2, after=True)
     with crash, pytest.raises(Crash):
         service.to_end(pipeline, *flags, "--window", 60)
     service.to_end(pipeline, "--state-dir", earlier, "--publish-expired", "--window", 60)

@@ -1,4 +1,4 @@
-"""Topics that are made, refused, deleted or throttled, on one broker and on three."""
+"""Topics that are made, refused, deleted or throttled, and faults, on three brokers."""
 
 import threading
 from contextlib import closing, contextmanager
@@ -8,15 +8,16 @@ import pytest
 from kafka import TopicPartition
 from kafka.admin import ConfigResource
 
-from stream_cluster.connectors.kafka import reader, topics, transactions
+from benchmarks.faults import SHARES, FaultRun
+from stream_cluster.connectors.kafka import copier, reader, topics, transactions
 from stream_cluster.connectors.service.errors import RecoveryError
 from tests.service.harness import Pipeline, assert_whole, stored_labels, upserts, wait_for
 from tests.support import blob
 
 
-@pytest.fixture(params=["broker", "cluster"])
-def pipeline(request):
-    return Pipeline(request.getfixturevalue(request.param))
+@pytest.fixture
+def pipeline(cluster):
+    return Pipeline(cluster)
 
 
 def setting(broker, topic, name):
@@ -48,8 +49,9 @@ def paused(monkeypatch):
         released.set()
 
 
-def test_topics_are_as_replicated_as_the_input(pipeline, service, tmp_path, caplog):
-    broker = pipeline.broker
+@pytest.mark.parametrize("brokers", ["broker", "cluster"])
+def test_topics_are_as_replicated_as_the_input(request, brokers, service, tmp_path, caplog):
+    pipeline = Pipeline(broker := request.getfixturevalue(brokers))
     service.to_end(pipeline, "--state-dir", tmp_path)
     made = [pipeline.output, pipeline.events, pipeline.dead_letters, pipeline.corrections]
     np.save(tmp_path / "rows.npy", blob(1, 5))
@@ -83,9 +85,8 @@ def test_settings_that_the_broker_refuses_are_left_out(
     assert setting(pipeline.broker, pipeline.journal, "retention.ms") == "-1"
 
 
-@pytest.mark.parametrize("stateful", [True, False])
-def test_an_input_made_anew_under_the_service(pipeline, service, tmp_path, monkeypatch, stateful):
-    flags = ("--state-dir", tmp_path) * stateful
+def test_an_input_made_anew_under_the_service(pipeline, service, tmp_path, monkeypatch):
+    flags = ("--state-dir", tmp_path)
     pipeline.send(upserts(blob(1, 300)))
     with service.running(pipeline, *flags) as running:
         pipeline.wait_for_answers(300)
@@ -114,14 +115,15 @@ def test_a_journal_lost_while_running_stops_it_with_all_saved(pipeline, service,
         running.expected_to_fail = True
         with pytest.raises(RecoveryError, match=f"journal .*{loss}"):
             running.result(120)
-    service.to_end(pipeline, "--state-dir", tmp_path)
-    assert_whole(pipeline, places, tmp_path)
+    service.to_end(pipeline, "--state-dir", tmp_path / "empty")
+    assert_whole(pipeline, places, tmp_path / "empty")
 
 
 def test_a_produce_quota_slows_it_down_and_no_more(pipeline, service, tmp_path, monkeypatch):
     """The time limits are a tenth of the real ones, and the first batch needs more."""
     monkeypatch.setattr(transactions, "_SILENCE_SECONDS", 2.0)
     monkeypatch.setattr(transactions, "_TRANSACTION_MS", 6000)
+    monkeypatch.setattr(copier, "_FEWEST_BYTES", 1 << 30)  # A copy would take as long again.
     pipeline.broker.limit_produce_rate(pipeline.name, 300_000)
     places = pipeline.send(upserts(blob(1, 1000, 1536)))
     service.to_end(pipeline, "--state-dir", tmp_path, "-X", f"client_id={pipeline.name}")
@@ -158,3 +160,13 @@ def test_a_lost_disk_loses_nothing_or_is_noticed(cluster, service, tmp_path, rep
     service.to_end(pipeline, "--state-dir", tmp_path)
     assert_whole(pipeline, places, tmp_path)
     assert len(stored_labels(tmp_path)) == 600
+
+
+def test_one_fault_of_each_kind_leaves_no_trace(cluster, tmp_path):
+    """benchmarks/faults.py is the long version."""
+    with closing(FaultRun(cluster, tmp_path, seed=1, replicas=2, spaces=100)) as run:
+        for kind in SHARES:
+            run.inflict(kind)
+        wrong, seen = run.verdict()
+    assert not any(wrong.values()), wrong
+    assert seen["items expired"] and seen["dead letters"] and seen["born"], seen

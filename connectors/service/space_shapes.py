@@ -1,0 +1,64 @@
+"""With spaces, each has its own shape, and no message waits: one tenant must not stop the rest.
+
+An item of another shape than its space's is dead-lettered. A space of a few trial items gives way
+once another shape outnumbers them.
+"""
+
+from collections import Counter, defaultdict
+
+from stream_cluster.base.space_names import SpaceName
+from stream_cluster.connectors.service.admission import Message
+from stream_cluster.connectors.service.settings import ServiceSettings
+from stream_cluster.connectors.service.shape import FEW, VOTERS, Shape, with_model
+from stream_cluster.connectors.service.state import ServiceState
+
+
+def shapes_of(
+    messages: list[Message], state: ServiceState, settings: ServiceSettings
+) -> dict[SpaceName, Shape]:
+    """For each space of these messages, its own shape, or else the usual one of its first items."""
+    shapes = {}
+    for space, voters in _voters(messages, state).items():
+        facts, model = state.engines.facts(space), state.model(space) or settings.model
+        if facts.dimension is not None and facts.id_kind is not None:
+            shapes[space] = with_model(Shape(facts.dimension, facts.id_kind, model), voters)
+        elif voters:
+            usual, _ = Counter(voters).most_common(1)[0]
+            shapes[space] = with_model(usual._replace(model=usual.model or model), voters)
+    return shapes
+
+
+class Outnumbering:
+    """Counts the items of other shapes that come for spaces which hold only a few."""
+
+    def __init__(self, state: ServiceState) -> None:
+        self._state = state
+        self._refused: dict[SpaceName, Counter[Shape]] = {}
+
+    def giving_way(
+        self, messages: list[Message], shapes: dict[SpaceName, Shape]
+    ) -> list[SpaceName]:
+        """The spaces to drop before these messages. If there are none, they count as taken."""
+        engines = self._state.engines
+        young = {space for space in shapes if 0 < engines.facts(space).items_seen <= FEW}
+        counts, losers = {}, []
+        for space, voters in _voters(messages, self._state).items() if young else ():
+            others = Counter(v for v in voters if space in young and not shapes[space].admits(v))
+            if others:
+                held = engines.facts(space).items_seen + len(voters) - others.total()
+                counts[space] = others + self._refused.pop(space, Counter())
+                if max(counts[space].values()) > held:
+                    losers.append(space)
+        if not losers:
+            self._refused |= counts
+        return losers
+
+
+def _voters(messages: list[Message], state: ServiceState) -> dict[SpaceName, list[Shape]]:
+    voters: defaultdict[SpaceName, list[Shape]] = defaultdict(list)
+    for message in messages:
+        for item in message.items:
+            found = voters[item.space]
+            if item.action == "upsert" and len(found) < VOTERS:
+                found.append(Shape.of(item, state.engines.facts(item.space).id_kind))
+    return voters

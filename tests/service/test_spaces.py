@@ -1,0 +1,151 @@
+"""A space for each tenant, on one topic."""
+
+import json
+from collections import defaultdict
+
+import numpy as np
+import pytest
+
+from stream_cluster import Engine, InputError, Spaces
+from tests.service.harness import Pipeline, replayed, tombstone, upsert, wait_for
+from tests.support import blob
+
+SPACED = ("--space-field", "tenant", "--space-header", "tenant")
+
+
+def of(space, X, first_id=0, **fields):
+    return [upsert(first_id + row, x, tenant=space, **fields) for row, x in enumerate(X)]
+
+
+def published(pipeline):
+    spaces = defaultdict(list)
+    for message in pipeline.read():
+        spaces[message["space"]].append(message)
+    return {space: labels for space in spaces if (labels := replayed(spaces[space]))}
+
+
+def stored(state_dir):
+    with Spaces.load(state_dir) as spaces:
+        held = {name: spaces[name].snapshot() for name in spaces}
+        return {
+            n: dict(zip(s.ids.tolist(), s.labels.tolist(), strict=True)) for n, s in held.items()
+        }
+
+
+def correct(pipeline, *corrections):
+    pipeline.send(((None, json.dumps(c).encode()) for c in corrections), topic=pipeline.corrections)
+
+
+def reasons(pipeline):
+    return [(letter["space"], letter["reason"]) for letter in pipeline.read(pipeline.dead_letters)]
+
+
+def test_spaces_are_clustered_as_if_alone(broker, service, tmp_path):
+    pipeline, rng = Pipeline(broker, 3), np.random.default_rng(0)
+    shapes = {"acme": (3, 32), '../"x",1': (2, 32), "7": (1, 8)}
+    data = {
+        space: rng.permutation(np.concatenate([blob(seed, 40, width) for seed in range(topics)]))
+        for space, (topics, width) in shapes.items()
+    }
+    messages = [message for space, X in data.items() for message in of(space, X)]
+    messages = [messages[n] for n in rng.permutation(len(messages))]
+    places = pipeline.send([*messages, upsert(1, data["acme"][0]), tombstone(2)])
+    service.to_end(pipeline, *SPACED, "--batch-size", 70, "--n-jobs", 1)
+    service.to_end(pipeline, *SPACED, "--state-dir", tmp_path)
+
+    pipeline.assert_each_answered_once(places)
+    assert [(s, "space" in reason) for s, reason in reasons(pipeline)] == [(None, True)] * 2
+    for topic, field in ((pipeline.output, "id"), (pipeline.events, "cluster")):
+        for record in pipeline.records(topic):
+            message = json.loads(record.value())
+            assert json.loads(record.key()) == [message["space"], message[field]]
+    labels = published(pipeline)
+    assert labels == stored(tmp_path)
+    assert {space: len(set(labels[space].values())) for space in labels} == {
+        space: topics for space, (topics, _) in shapes.items()
+    }
+    with pytest.raises(InputError, match="made with spaces"):
+        service.to_end(pipeline)
+
+
+def test_a_space_gets_the_labels_of_an_engine_fed_the_same_batches(pipeline, service):
+    rng = np.random.default_rng(0)
+    X = np.concatenate([blob(seed, 100) for seed in range(4)]) + rng.normal(0, 0.3, (400, 32))
+    X, homes = rng.permutation(X).astype(np.float32), rng.choice(["a", "b"], 400).tolist()
+    pipeline.send(upsert(n, X[n], tenant=homes[n], at=1e9 + n) for n in range(400))
+    service.to_end(pipeline, *SPACED, "--batch-size", 50, "--n-jobs", 1, "--time-field", "at")
+    batches = defaultdict(list)
+    for message in pipeline.read():
+        if message["space"] == "a" and message["reason"] == "arrival":
+            batches[message["batch"]].append(message["id"])
+    with Engine(n_jobs=1, window=100_000) as alone:
+        for ids in batches.values():
+            alone.ingest(X[ids], ids=ids, timestamps=1e9 + np.array(ids))
+        held = alone.snapshot()
+    assert published(pipeline)["a"] == dict(zip(held.ids, held.labels, strict=True))
+
+
+def test_corrections_and_deletes_reach_only_their_space(pipeline, service, tmp_path):
+    X = np.concatenate([blob(1, 30), blob(2, 30)])
+    pipeline.send([*of("a", X), *of("b", X), (*tombstone(5), {"tenant": "b"})])
+    same = {"op": "answer", "a": 0, "b": 30, "same": True}
+    correct(pipeline, same | {"space": "a"}, same, same | {"space": "nobody"})
+    service.to_end(pipeline, *SPACED, "--state-dir", tmp_path)
+    labels = published(pipeline)
+    assert labels == stored(tmp_path)
+    assert labels["a"][0] == labels["a"][30] and labels["b"][0] != labels["b"][30]
+    assert 5 in labels["a"] and 5 not in labels["b"]
+    unnamed, unknown = reasons(pipeline)
+    assert unnamed[0] is None and '"space"' in unnamed[1]
+    assert unknown == ("nobody", "There is no space 'nobody'.")
+
+
+def test_a_dropped_space_is_published_as_removed_and_then_erased(pipeline, service, tmp_path):
+    secret, X = "call me on 555-0142", blob(9, 30)
+    pipeline.send([*of("leaver", X, text=secret, model="m"), *of("stayer", blob(1, 30), text="hi")])
+
+    def traces():
+        try:
+            found = [file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()]
+        except FileNotFoundError:  # A checkpoint was replaced under us.
+            return True
+        found += [record.value() for record in pipeline.records(pipeline.journal)]
+        signs = (secret.encode(), b"leaver", X[0].astype(np.float32).tobytes())
+        return any(sign in data for data in found for sign in signs)
+
+    flags = (*SPACED, "--keep", "text", "--state-dir", tmp_path)
+    service.to_end(pipeline, *flags)
+    assert traces()
+    pipeline.send(of("leaver", X, 100, text=secret))  # Still unread when the drop comes.
+    correct(pipeline, {"op": "drop", "space": "leaver"})
+    pace = ("--checkpoint-seconds", 0.3, "--erase-seconds", 3600, "--batch-size", 10)
+    with service.running(pipeline, *flags, *pace):
+        wait_for(lambda: not traces(), "the space to be gone")
+    assert published(pipeline) == stored(tmp_path) and list(stored(tmp_path)) == ["stayer"]
+    assert sum(message["reason"] == "removed" for message in pipeline.read()) == 60
+
+    old = {message["cluster"] for message in pipeline.read() if message["space"] == "leaver"}
+    pipeline.send(of("leaver", blob(3, 30), model="another"))
+    service.to_end(pipeline, *SPACED)
+    assert min(published(pipeline)["leaver"].values()) > max(old)
+
+
+def test_each_space_keeps_its_own_shape_and_holds_up_no_other(pipeline, service):
+    trial = of("new", [[1.0, 2.0, 3.0], [1.0, 2.0, 3.1]], 900)
+    places = pipeline.send([*trial, *of("a", blob(1, 30), model="one")])
+    service.to_end(pipeline, *SPACED)
+    places += pipeline.send(
+        [
+            *of("a", blob(1, 50), 100, model="two"),
+            *of("b", blob(1, 30), model="two"),
+            *of("new", blob(2, 30)),
+            *of("one too many", blob(2, 1)),
+        ]
+    )
+    service.to_end(pipeline, *SPACED, "--max-spaces", 3)
+    pipeline.assert_each_answered_once(places)
+    held = {space: set(labels) for space, labels in published(pipeline).items()}
+    assert held == {space: set(range(30)) for space in ("a", "b", "new")}
+    *models, (space, reason) = reasons(pipeline)
+    assert len(models) == 50 and all(s == "a" and "'one'" in why for s, why in models)
+    assert space == "one too many" and "--max-spaces" in reason
