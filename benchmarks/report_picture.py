@@ -64,8 +64,10 @@ def photograph(engine, picture):
     with tempfile.TemporaryDirectory() as folder, start_browser() as browser:
         page = Path(folder, "report.html")
         engine.snapshot().report(page, title="Support tickets")
-        resize(browser, 1360, 1290)
+        resize(browser, 1360, 876)
+        browser.execute_cdp_cmd("Emulation.setScrollbarsHidden", {"hidden": True})
         browser.get(page.as_uri())
+        browser.find_element("css selector", "[data-sort=trend]").click()
         browser.save_screenshot(picture)
 
 

@@ -5,6 +5,7 @@ import pytest
 from selenium.webdriver import Keys
 
 from stream_cluster import Engine
+from stream_cluster.base.results import Event
 from stream_cluster.report.page import write_page
 from stream_cluster.state.spreadsheet import spreadsheet_safe
 from tests.report import samples
@@ -58,6 +59,16 @@ def test_alerts_come_first_and_lead_to_their_cluster(page):
     page.click("#alerts a", "lost card")
     assert page.chosen() == ["Cards"]
     assert page.is_on_screen("tr.open .name")
+
+
+def test_an_alert_follows_its_items_through_a_merge(show):
+    events = [
+        Event(kind="spike", cluster=2, name="Late", time=samples.NOW),
+        Event(kind="merged", cluster=1, others=(2,), time=samples.NOW),
+    ]
+    page = show(contents_of(spread(1, 9, 7, 0, "parcel"), events=events))
+    page.click("#alerts a", "Late")
+    assert page.texts("tr.open .name, tr.open .badge") == ["parcel", "Spike"]
 
 
 @on_both_screens

@@ -14,7 +14,8 @@ const KINDS = {
 const ALERTS_AT_FIRST = 3;
 
 const allAlerts = () => (data.alerts ??= data.timeline.events.filter(({ kind }) => KINDS[kind].isAlert).reverse());
-const currentAlerts = () => allAlerts().filter(({ current }) => current);
+const alertedCluster = (alert) => heirOf(clusterOf(alert.clusters[0].id)); // Where its items are now.
+const currentAlertOf = (cluster) => allAlerts().find((alert) => alert.current && alertedCluster(alert) === cluster);
 const whenOf = (event) => (event.time === null ? `after ${counted(event.seen, "item")}` : moment(event.time));
 
 function badge(kind) {
@@ -30,13 +31,13 @@ function chosenEvents() {
   return events.filter(({ clusters }) => clusters.some(({ id }) => isInView(clusterOf(id))));
 }
 
-function linkAsItWas(then, keywords, properties) {
+function linkAsItWas(then, keywords, { to = then.id, ...properties }) {
   if (data.themeById.has(then.id)) return choiceLink({ theme: then.id }, wordsFor(then, keywords) || `Theme ${then.id}`, properties);
   const now = clusterOf(then.id);
   const today = now.ended || now === data.strays ? "" : wordsFor(now);
   const text = wordsFor(then, keywords) || `Cluster ${then.id}${today && ` (now ${today})`}`;
   const title = `Cluster ${then.id}${today && `, now “${today}”`}`;
-  return choiceLink({ cluster: then.id }, text, { title, ...properties });
+  return choiceLink({ cluster: to }, text, { title, ...properties });
 }
 
 function alertCounts({ count, expected }) {
@@ -85,7 +86,9 @@ class AlertList {
     fill(byId("alerts"), ...alerts.slice(0, this.showsAll ? undefined : ALERTS_AT_FIRST).map((event) =>
       element("li", {},
         element("p", {}, badge(event.kind), note(whenOf(event))),
-        linkAsItWas(event.clusters[0], 3, { className: "link name line", key: `${event.seen} ${event.clusters[0].id}` }),
+        linkAsItWas(event.clusters[0], 3, {
+          to: alertedCluster(event).id, className: "link name line", key: `${event.seen} ${event.clusters[0].id}`,
+        }),
         element("p", {}, alertCounts(event)),
         event.example && element("q", { className: "note line", dir: "auto" }, event.example))));
   }
