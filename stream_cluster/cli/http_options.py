@@ -18,7 +18,10 @@ SECTION = "HTTP API"
 
 class Callers(Group, section=SECTION):
     token: str | None = flag(
-        None, "Require this bearer token. STREAM_CLUSTER_TOKEN keeps it out of `ps`.", "TOKEN"
+        None,
+        "Require this bearer token. STREAM_CLUSTER_TOKEN keeps it out of `ps`.",
+        "TOKEN",
+        show_default=False,
     )
     token_file: Path | None = flag(
         None, "A TOML file of tokens, which may be read-only or for one space.", "FILE"

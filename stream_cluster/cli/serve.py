@@ -54,8 +54,7 @@ def _serve(flags: HttpService, context: typer.Context, stop: threading.Event) ->
         raise InputError("serve needs --state-dir, the folder that keeps its items and clusters.")
     check_seconds("max_time_ahead", flags.max_time_ahead)
     layout = service.records.layout()
-    checked = service.settings(context)
-    checked["engine"] |= service.limits.values()
+    checked = service.settings(context, spaced=layout.spaced)
     settings = flags.into(ServiceSettings, name="serve", **checked)
     if service.operation.print_settings:
         shown = {key: value for key, value in flags.values().items() if key not in _NOT_PRINTED}

@@ -6,22 +6,16 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from stream_cluster.base.space_names import SpaceName
-from stream_cluster.connectors.corrections import Correction
 from stream_cluster.connectors.decoding import Item, Layout
 from stream_cluster.connectors.decoding.embedding import Embedder
 from stream_cluster.connectors.service.committed import Committed, SendCorrection
 from stream_cluster.connectors.service.monitor import Monitor
 from stream_cluster.connectors.service.state import ServiceState
 from stream_cluster.engine.engine import Engine
-from stream_cluster.engine.spaces.engines import OneEngine
 from stream_cluster.server.errors import not_found
 
 A = TypeVar("A")
 R = TypeVar("R")
-
-
-def engines_of(state: Any) -> Any:
-    return getattr(state, "engines", None) or OneEngine(state.engine)
 
 
 @dataclass(kw_only=True)
@@ -29,8 +23,7 @@ class Write:
     """One request's items, or its correction. `done` gives the reply once it is on the disk."""
 
     items: list[Item] = field(default_factory=list)
-    correction: Correction | None = None
-    space: SpaceName = None  # The correction's.
+    correction: bytes | None = None  # As the corrections topic would carry it.
     done: Future[dict[str, Any]] = field(default_factory=Future)
 
 
@@ -49,7 +42,7 @@ class Backend:
         """`look` runs here, and the engine may change between its calls."""
 
         def in_state(state: ServiceState) -> R:
-            if (engine := engines_of(state).get(space)) is None:
+            if (engine := state.engines.get(space)) is None:
                 raise no_space(space)
             return look(engine)
 
@@ -61,7 +54,7 @@ class Backend:
         """`look`, a module's function, runs under the lock where the engine lives."""
 
         def in_state(state: ServiceState) -> R:
-            engines = engines_of(state)
+            engines = state.engines
             with engines.lock():
                 if space not in engines:
                     raise no_space(space)

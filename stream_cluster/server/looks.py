@@ -25,8 +25,8 @@ class Members(NamedTuple):
     metadata: Array  # Packed.
 
 
-def topics(engine: Engine, _: None) -> tuple[int, list[dict[str, Any]]]:
-    """The sequence number, and each cluster (layer 0) and theme."""
+def topics(engine: Engine, _: None) -> list[dict[str, Any]]:
+    """Each cluster (layer 0) and theme, with the keywords that its events would carry."""
     with engine.internal.reading() as core:
         partition, captions = core.partition, core.memory.captions
         sizes: Counter[int] = Counter()
@@ -36,7 +36,7 @@ def topics(engine: Engine, _: None) -> tuple[int, list[dict[str, Any]]]:
             for layer, id in enumerate((cluster, *themes)):
                 sizes[id] += size
                 above[id] = layer, themes[layer:]
-        return core.sequence, [
+        return [
             {
                 "id": id,
                 "size": size,
@@ -62,9 +62,9 @@ def live_id(engine: Engine, id: int) -> int:
         raise not_found(f"Cluster {id} {why}.")
 
 
-def topic(engine: Engine, id: int) -> tuple[int, dict[str, Any]]:
-    id, (sequence, found) = live_id(engine, id), topics(engine, None)
-    return sequence, next(each for each in found if each["id"] == id)
+def topic(engine: Engine, id: int) -> dict[str, Any]:
+    id = live_id(engine, id)
+    return next(each for each in topics(engine, None) if each["id"] == id)
 
 
 def members(engine: Engine, id: int) -> Members:
@@ -122,8 +122,10 @@ def last_alert(engine: Engine, _: None) -> int | None:
     return next((dated.sequence for dated in newest_first if dated.event.kind in ALERTS), None)
 
 
-def check_correction(engine: Engine, correction: Correction) -> bool:
+def check_correction(engine: Engine, correction: Correction | None) -> bool:
     """Refuse a correction as applying it would. False if it is known to change nothing."""
+    if correction is None:  # The space is to be dropped.
+        return True
     fields = correction.fields
     with engine.internal.reading() as core:
         if correction.op == "rename":

@@ -95,12 +95,13 @@ def wait_for(condition, seconds=120):
 def served(state_dir, *, layout=None, tokens=(), names=(), load=None, engine=None, **settings):
     """`state_dir` may be a checkpoint; `tokens` are (text, Grant) pairs. Yields a `Client`."""
     port, stop, engine = free_port(), threading.Event(), engine or {}
-    defaults = Engine(n_jobs=1).get_params()
+    defaults, layout = Engine(n_jobs=1).get_params(), layout or Layout(keep=("text",))
+    settings |= {"spaced": layout.spaced, "model": layout.model}
     service = LocalService(
         settings=ServiceSettings(
             name="serve", engine=defaults | engine, state_dir=state_dir, **settings
         ),
-        layout=layout or Layout(keep=("text",)),
+        layout=layout,
         access=Access("127.0.0.1", tokens, names),
         port=port,
         given=list(engine),

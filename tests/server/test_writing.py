@@ -5,7 +5,8 @@ import pytest
 
 from stream_cluster import Engine
 from stream_cluster.connectors.decoding import Layout
-from tests.server.running import Client, item_path, records, served
+from stream_cluster.server.api import views
+from tests.server.running import Client, item_path, records, served, wait_for
 from tests.support import blob
 
 
@@ -129,3 +130,17 @@ def test_paging_skips_nothing_while_items_come_and_go(client):
         client.remove(item["id"])
     rest = client.every(path, limit=10, cursor=first["next"])
     assert [i["id"] for i in first["items"] + rest] == sorted(r["id"] for r in records(0, 40))
+
+
+def test_a_large_windows_keywords_catch_up_in_the_background(client, monkeypatch):
+    monkeypatch.setattr(views, "_WAITED_FOR_ITEMS", 0)
+    monkeypatch.setattr(views, "_REST", 0)
+
+    def words():
+        return " ".join(client.get(f"/api/clusters/{cluster}")["keywords"])
+
+    client.post("/api/items", records(0, 20, text="card") + records(1, 20, text="parcel"))
+    cluster = client.item("0-0-0")["cluster"]
+    assert words() == "card"
+    client.post("/api/items", records(0, 20, text="refund"))
+    wait_for(lambda: words() == "refund")

@@ -6,7 +6,6 @@ from typing import Any
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -17,6 +16,7 @@ from stream_cluster.server.api import corrections, items, page, querying, readin
 from stream_cluster.server.api.asking import Rights, Service
 from stream_cluster.server.api.guard import Guard
 from stream_cluster.server.api.replies import Refusal, refusal_reply
+from stream_cluster.server.api.views import Views
 from stream_cluster.server.backend import Backend
 from stream_cluster.server.errors import RefusalError
 
@@ -26,6 +26,7 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Refusal, "description": "Refused, and nothing changed."},
     503: {"model": Refusal, "description": "Starting, stopping or behind. Try again."},
 }
+_UNWELL: dict[int | str, dict[str, Any]] = {503: {"description": "The text says why not."}}
 
 _operation = APIRouter(tags=["Operate"], default_response_class=PlainTextResponse)
 
@@ -42,7 +43,7 @@ def build_app(backend: Backend, access: Access) -> FastAPI:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.backend, app.state.access, app.state.pages = backend, access, page.Pages(backend)
+    app.state.backend, app.state.access, app.state.views = backend, access, Views(backend)
     app.state.slow_turns = asyncio.Semaphore(_SLOW_TURNS)
     app.state.decoding_turns = asyncio.Semaphore(_DECODING_TURNS)
     for router in (reading.router, querying.router, corrections.router, page.router):
@@ -57,11 +58,13 @@ def build_app(backend: Backend, access: Access) -> FastAPI:
     return app
 
 
-@_operation.get("/healthz", responses={503: {"description": "Not well; the text says why."}})
-async def health(backend: Service) -> Response:
+@_operation.get("/healthz", operation_id="health", responses=_UNWELL)
+@_operation.get("/readyz", operation_id="readiness", responses=_UNWELL)
+@_operation.get("/livez", operation_id="liveness", responses=_UNWELL)
+async def probe(request: Request, backend: Service) -> Response:
     """Needs no token."""
-    status, text = backend.monitor.health()
-    return PlainTextResponse(f"{text}\n", status)
+    status, body, kind = backend.monitor.answer(request.scope["path"])
+    return Response(body, status, media_type=kind)
 
 
 @_operation.get("/metrics", responses={"4XX": {"description": "Refused."}})
@@ -69,7 +72,8 @@ def metrics(backend: Service, grant: Rights) -> Response:
     """For Prometheus."""
     if grant.space is not None:
         raise RefusalError("The metrics count all spaces, and this token is for one.", 403)
-    return Response(generate_latest(backend.monitor.registry), media_type=CONTENT_TYPE_LATEST)
+    status, body, kind = backend.monitor.answer("/metrics")
+    return Response(body, status, media_type=kind)
 
 
 async def _refused(request: Request, error: Exception) -> Response:

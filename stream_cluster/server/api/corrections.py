@@ -6,7 +6,8 @@ import orjson
 from fastapi import APIRouter, Depends, Response
 from fastapi.concurrency import run_in_threadpool
 
-from stream_cluster.connectors.corrections import MAX_BYTES, Correction
+from stream_cluster.connectors.corrections import MAX_BYTES
+from stream_cluster.connectors.service.addressed import parse_addressed
 from stream_cluster.server import looks
 from stream_cluster.server.api import replies
 from stream_cluster.server.api.asking import (
@@ -42,6 +43,7 @@ _MESSAGES = [
     _message("split", ids=_IDS),
     _message("answer", a=_ID, b=_ID, same={"type": "boolean"}),
     _message("withdraw", a=_ID, b=_ID),
+    _message("drop"),
 ]
 
 
@@ -75,9 +77,9 @@ async def correct(backend: Service, grant: Rights, space: SpaceIfAny, body: Body
         value = orjson.dumps(message)
     except TypeError as error:
         raise RefusalError(f"The correction is not valid JSON: {error}.", 400) from None
-    correction = Correction.parse(value)
+    _, correction = parse_addressed(value, backend.layout.spaced)
     if backend.submit is not None:
-        return await written(backend, Write(correction=correction, space=space))
+        return await written(backend, Write(correction=value))
     if backend.send_correction is None:
         raise RefusalError("This service reads no corrections topic; see --corrections-topic.", 409)
     await run_in_threadpool(backend.at_engine, space, looks.check_correction, correction)

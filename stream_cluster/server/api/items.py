@@ -8,6 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from stream_cluster.base.inputs import id_fault
 from stream_cluster.base.space_names import SpaceName
+from stream_cluster.compute.arrays import spans
 from stream_cluster.connectors.decoding import Item, RecordDecoder
 from stream_cluster.server.api import limits, replies
 from stream_cluster.server.api.asking import (
@@ -26,10 +27,12 @@ from stream_cluster.server.errors import RefusalError, check_items
 
 router = APIRouter(prefix="/api", tags=["Write"], dependencies=[Depends(may_write)])
 
+_TEXTS_AT_ONCE = 128  # A query by text waits for the model meanwhile.
 _RECORD = {
     "type": "object",
-    "description": "These are the usual names; the service's flags may give others.",
+    "description": "In the usual layout. Flags may name other fields, or a text to embed.",
     "properties": {"id": {"type": ["string", "integer"]}, "embedding": VECTOR},
+    "required": ["id", "embedding"],
 }
 _RECORDS = {"anyOf": [{"type": "array", "items": _RECORD, "maxItems": limits.MAX_ITEMS}, _RECORD]}
 
@@ -80,5 +83,6 @@ def _decoded(backend: Backend, body: bytes, space: SpaceName, is_bound: bool) ->
                 403 if is_bound else 422,
             )
     if backend.embedder is not None:
-        backend.embedder.fill(items)
+        for span in spans(len(items), _TEXTS_AT_ONCE):
+            backend.embedder.fill(items[span])
     return items

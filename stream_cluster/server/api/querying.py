@@ -9,6 +9,7 @@ from stream_cluster.base.limits import MAX_MATCHES
 from stream_cluster.base.results import Matches
 from stream_cluster.base.types import Floats
 from stream_cluster.connectors.decoding.items import BadValueError, excerpt
+from stream_cluster.connectors.decoding.texts import decode_text
 from stream_cluster.connectors.decoding.vectors import decode_vector
 from stream_cluster.server.api import limits, replies
 from stream_cluster.server.api.asking import Body, Service, Space, parsed, takes
@@ -73,9 +74,11 @@ def _embedded(backend: Backend, texts: list[Any]) -> Floats:
     if backend.embedder is None:
         raise RefusalError('"texts" needs a service that runs with --embed. Send "embeddings".')
     for row, text in enumerate(texts):
-        if not isinstance(text, str) or not text.strip():
-            raise RefusalError(f"Text {row} is {excerpt(text)}; give a text that is not empty.")
-    return backend.embedder.embed([text.encode(errors="replace").decode() for text in texts])
+        try:
+            decode_text(text, "texts")
+        except BadValueError as error:
+            raise RefusalError(f"Text {row} was refused: {error}.") from None
+    return backend.embedder.embed(texts)
 
 
 def _decoded(backend: Backend, values: list[Any]) -> Floats:

@@ -11,6 +11,7 @@ from fastapi import APIRouter, Query, Response
 
 from stream_cluster.base.inputs import unpack_metadata
 from stream_cluster.base.results import EventKind
+from stream_cluster.base.space_names import SpaceName
 from stream_cluster.connectors.service.state import ServiceState
 from stream_cluster.report.tables import _json as metadata_json
 from stream_cluster.report.trends import count_trends
@@ -19,7 +20,7 @@ from stream_cluster.server.api import limits, replies
 from stream_cluster.server.api.asking import Service, Space, SpaceIfAny
 from stream_cluster.server.api.paging import PageWanted
 from stream_cluster.server.api.replies import reply
-from stream_cluster.server.backend import engines_of
+from stream_cluster.server.api.views import SpaceViews, Views
 
 router = APIRouter(prefix="/api", tags=["Read"])
 
@@ -27,22 +28,24 @@ router = APIRouter(prefix="/api", tags=["Read"])
 @router.get("/clusters", response_model=replies.Clusters)
 def list_clusters(
     backend: Service,
+    views: SpaceViews,
     space: Space,
     page: PageWanted,
     layer: Annotated[int, Query(ge=0, description="From 1, a layer of themes.")] = 0,
 ) -> Response:
     """In order of id."""
-    _, topics = backend.at_engine(space, looks.topics, None)
+    topics = backend.at_engine(space, looks.topics, None)
     topics = [topic for topic in topics if topic["layer"] == layer]
     keys = [topic["id"] for topic in topics]
     rows = page.rows(keys)
-    return reply({"clusters": [topics[row] for row in rows], **page.ending(keys, rows)})
+    listed = _with_keywords([topics[row] for row in rows], views, space)
+    return reply({"clusters": listed, **page.ending(keys, rows)})
 
 
 @router.get("/clusters/{id}", response_model=replies.Cluster)
-def get_cluster(backend: Service, space: Space, id: int) -> Response:
+def get_cluster(backend: Service, views: SpaceViews, space: Space, id: int) -> Response:
     """A cluster or a theme. An id that was merged away gives the cluster that took it in."""
-    return reply(backend.at_engine(space, looks.topic, id)[1])
+    return reply(_with_keywords([backend.at_engine(space, looks.topic, id)], views, space)[0])
 
 
 @router.get("/clusters/{id}/items", response_model=replies.Items)
@@ -119,7 +122,7 @@ def list_spaces(backend: Service, space: SpaceIfAny, page: PageWanted) -> Respon
     """Those that the token may see, by name. A service without spaces lists none."""
 
     def look(state: ServiceState) -> dict[str, Any]:
-        engines = engines_of(state)
+        engines = state.engines
         with engines.lock():
             keys = [name for name in engines.names() if name and space in (None, name)]
             rows = page.rows(keys)
@@ -128,6 +131,15 @@ def list_spaces(backend: Service, space: SpaceIfAny, page: PageWanted) -> Respon
         return {"spaces": listed, **page.ending(keys, rows)}
 
     return reply(backend.committed.read(look))
+
+
+def _with_keywords(
+    topics: list[dict[str, Any]], views: Views, space: SpaceName
+) -> list[dict[str, Any]]:
+    """Those of the page and of exports, unless a cluster is newer than they are."""
+    view, facts = views.open(space)
+    known = view.keywords.by_id(facts.sequence, facts.items)
+    return [topic | {"keywords": known.get(topic["id"], topic["keywords"])} for topic in topics]
 
 
 def _item(members: looks.Members, row: int) -> dict[str, Any]:

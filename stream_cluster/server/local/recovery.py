@@ -15,11 +15,11 @@ from stream_cluster.connectors.service.journal import DamagedJournalError
 from stream_cluster.connectors.service.progress import Progress
 from stream_cluster.connectors.service.settings import ServiceSettings
 from stream_cluster.connectors.service.state import RUNTIME_SETTINGS, ServiceState, next_generation
+from stream_cluster.engine.engine import Engine
 from stream_cluster.engine.spaces.engines import Engines, load_engines, new_engines
-from stream_cluster.server.backend import engines_of
 from stream_cluster.server.local.journal_files import JournalFiles
 from stream_cluster.state.atomic import atomic_folder, remove_folder
-from stream_cluster.state.checkpoint import looks_like_checkpoint
+from stream_cluster.state.checkpoint import looks_like_checkpoint, read_checkpoint
 from stream_cluster.state.folder import StateFolder, load_newest
 
 NAME = "serve"
@@ -49,7 +49,6 @@ def recover(
     journal: JournalFiles,
     settings: ServiceSettings,
     *,
-    spaced: bool,
     given: Collection[str],
     seed: Path | None,
 ) -> tuple[ServiceState, Saved | None]:
@@ -57,11 +56,11 @@ def recover(
 
     Of the engine's settings, only those `given` replace the stored ones.
     """
-    state, saved = _open(folder, journal, settings, spaced, seed)
+    state, saved = _open(folder, journal, settings, seed)
     try:
         if saved is not None:
             _replay(state, saved, journal)
-        changed = _changed_settings(state, settings, spaced, given)
+        changed = _changed_settings(state, settings, given)
         if settings.new_generation:
             for checkpoint in reversed(folder.checkpoints()):
                 remove_folder(checkpoint)
@@ -69,11 +68,11 @@ def recover(
         journal.begin_file(state.progress)
         state.journal_offset = state.progress.batch
         if saved is None:
-            engines_of(state).set_params(**changed)
+            state.engines.set_params(**changed)
         elif changed:
             journal.append(state.reconfigure(changed))
     except BaseException:
-        engines_of(state).close()
+        state.engines.close()
         raise
     return state, saved
 
@@ -82,31 +81,24 @@ def _open(
     folder: StateFolder,
     journal: JournalFiles,
     settings: ServiceSettings,
-    spaced: bool,
     seed: Path | None,
 ) -> tuple[ServiceState, Saved | None]:
     runtime = {key: value for key, value in settings.engine.items() if key in RUNTIME_SETTINGS}
 
-    def new_state(engines: Engines, extra: dict[str, Any]) -> ServiceState:
-        model = extra.get("service", extra).get("model")
-        progress = Progress(name=NAME, generation=next_generation(0), model=model)
-        if not engines.spaced and engines.facts(None).id_kind == "auto":
-            engines.engine.internal.core.window.id_kind = "int"  # Row numbers are ids now.
-        return ServiceState(engines.engine, progress)
-
     def load(path: Path) -> tuple[ServiceState, Saved | None]:
-        engines, extra = load_engines(path, **runtime)
-        if "service" not in extra:
-            return new_state(engines, extra), None
-        progress = Progress.from_dict(extra["service"])
-        if progress.name != NAME or "offsets" in progress.bookmark:
-            engines.close()
+        if "service" not in (read_checkpoint(path)[0]["extra"] or {}):
+            return seeded(path), None
+        state = ServiceState.load(path, runtime)
+        if state.progress.bookmark.get("offsets") is not None:
+            state.engines.close()
             raise InputError(
-                f"{folder.path} belongs to the Kafka service {progress.name}. To serve a copy of "
-                f"its clusters, give a new --state-dir and --load {folder.path}."
+                f"{folder.path} belongs to the Kafka service {state.progress.name}. To serve a "
+                f"copy of its clusters, give a new --state-dir and --load {folder.path}."
             )
-        saved = Saved(path, progress.batch, progress.batch)
-        return ServiceState(engines.engine, progress, progress.batch), saved
+        return state, Saved(path, state.progress.batch, state.journal_offset)
+
+    def seeded(path: Path) -> ServiceState:
+        return _new_state(*load_engines(path, **runtime))
 
     if folder.checkpoints() and not settings.new_generation:
         if seed is not None:
@@ -116,16 +108,32 @@ def _open(
         except CheckpointError as error:
             raise RecoveryError(f"{folder.path} cannot be loaded. {error} Or {_AFRESH}") from error
     elif seed is not None:
-        state, saved = new_state(*load_newest(seed, lambda at: load_engines(at, **runtime))), None
+        state, saved = load_newest(seed, seeded), None
     else:
-        state, saved = new_state(new_engines(spaced, **settings.engine), {}), None
+        state, saved = _new_state(new_engines(settings.spaced, **settings.engine), {}), None
     if saved is None and not settings.new_generation and journal.has_changes():
-        engines_of(state).close()
+        state.engines.close()
         raise RecoveryError(
             f"{folder.path} holds a journal, but no checkpoint that it follows. Restore the "
             f"folder from a copy; or {_AFRESH}"
         )
     return state, saved
+
+
+def _new_state(engines: Engines, extra: dict[str, Any]) -> ServiceState:
+    engines.each(
+        _accept_ids, {s: None for s in engines.names() if engines.facts(s).id_kind == "auto"}
+    )
+    state = ServiceState(engines, Progress(name=NAME, generation=next_generation(0)))
+    facts = extra.get("service", extra)
+    for space in engines.names():
+        state.set_model(space, facts.get("space_models", {}).get(space, facts.get("model")))
+    return state
+
+
+def _accept_ids(engine: Engine, _: None) -> None:
+    """Items that the engine numbered itself keep their numbers, as ids."""
+    engine.internal.core.window.id_kind = "int"
 
 
 def _replay(state: ServiceState, saved: Saved, journal: JournalFiles) -> None:
@@ -141,20 +149,19 @@ def _replay(state: ServiceState, saved: Saved, journal: JournalFiles) -> None:
 
 
 def _changed_settings(
-    state: ServiceState, settings: ServiceSettings, spaced: bool, given: Collection[str]
+    state: ServiceState, settings: ServiceSettings, given: Collection[str]
 ) -> dict[str, Any]:
-    engines = engines_of(state)
-    if engines.spaced != spaced:
+    engines = state.engines
+    if engines.spaced != settings.spaced:
         has, step = ("has", "Give") if engines.spaced else ("has no", "Leave out")
         raise InputError(f"The stored state {has} spaces. {step} --space-field; or {_AFRESH}")
     stored = engines.get_params()
     wanted = {key: value for key, value in settings.engine.items() if key in given}
-    fixed = {
-        "metric": (stored["metric"], wanted.get("metric")),
-        "dimension": (engines.facts(None).dimension, settings.dimension),
-        "model": (state.progress.model, settings.model),
-    }
-    for key, (was, now) in fixed.items():
+    fixed = [("metric", stored["metric"], wanted.get("metric"))]
+    for space in engines.names():
+        fixed.append(("dimension", engines.facts(space).dimension, settings.dimension))
+        fixed.append(("model", state.model(space), settings.model))
+    for key, was, now in fixed:
         if None not in (was, now) and was != now:
             raise InputError(
                 f"The {key} is {now!r}, but the stored clusters were made with {was!r}. Set it "

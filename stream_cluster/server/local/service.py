@@ -12,11 +12,11 @@ from stream_cluster.connectors.decoding import Layout, RecordDecoder
 from stream_cluster.connectors.decoding.embedding import embedder_for
 from stream_cluster.connectors.service.checkpoints import Checkpointer
 from stream_cluster.connectors.service.committed import Committed
+from stream_cluster.connectors.service.exports import Exports
 from stream_cluster.connectors.service.monitor import Monitor
 from stream_cluster.connectors.service.settings import ServiceSettings
-from stream_cluster.engine.schedule import ExportSchedule
 from stream_cluster.server.access import Access
-from stream_cluster.server.backend import Backend, engines_of
+from stream_cluster.server.backend import Backend
 from stream_cluster.server.listening import listening
 from stream_cluster.server.local.journal_files import JournalFiles
 from stream_cluster.server.local.recovery import open_folder, recover
@@ -80,27 +80,21 @@ class LocalService:
                 folder,
                 journal,
                 settings,
-                spaced=self.layout.spaced,
                 given=self.given,
                 seed=self.seed,
             )
-            engines = stack.enter_context(closing(engines_of(state)))
+            engines = stack.enter_context(closing(state.engines))
             settings = replace(settings, engine=engines.get_params())
+            if (field := settings.engine["text_field"]) not in (None, *self.layout.keep):
+                _log.warning("New items will have no text: pass --text-field %s again.", field)
             checkpointer = Checkpointer(folder, state, loaded, settings, monitor, journal.trim)
             stack.callback(checkpointer.wait)
             if loaded is None:
                 checkpointer.save_now()  # Nothing is acknowledged that could not be recovered.
             else:
                 monitor.checkpointed(loaded.path.stat().st_mtime)
-            exports = None
-            if settings.export_dir is not None:
-                exports = ExportSchedule(
-                    state.engine,
-                    settings.export_dir,
-                    on_error=lambda _: monitor.export_failures.inc(),
-                    **settings.export,
-                )
-                stack.callback(exports.close, final=False)
+            exports = Exports(settings, state, monitor)
+            stack.callback(exports.close, final=False)
 
             def turn_journal() -> None:
                 journal.begin_file(state.progress)
@@ -111,7 +105,7 @@ class LocalService:
             stack.callback(committed.show, None)
             inbox.open()
             stack.callback(inbox.close)
-            monitor.in_touch()
+            monitor.working()
             _log.info("Ready: %d items, on %s/", engines.item_count, address)
 
             while not stop.is_set():
@@ -119,8 +113,7 @@ class LocalService:
                 if checkpointer.due():
                     turn_journal()
                     checkpointer.begin()
-                if exports is not None:
-                    exports.poll()
+                exports.poll()
                 monitor.lag = len(inbox)
                 monitor.in_touch()
                 monitor.observe(state)
@@ -129,6 +122,6 @@ class LocalService:
             checkpointer.wait()
             turn_journal()
             checkpointer.save_now()
-            checkpointer.begin()  # The older one too, or it would keep removed items.
-            if exports is not None:
-                exports.close(final=True)
+            if max(state.progress.removed_at, state.progress.dropped_at):
+                checkpointer.begin()  # The older one too, or it would keep removed items.
+            exports.close(final=True)

@@ -3,24 +3,25 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any
 
 from stream_cluster.base.errors import InputError
 from stream_cluster.base.space_names import SpaceName
 from stream_cluster.base.types import NOISE, ItemId
 from stream_cluster.connectors.decoding import Item
-from stream_cluster.connectors.loop import Outcome, apply
+from stream_cluster.connectors.loop import Outcome
+from stream_cluster.connectors.service.addressed import parse_addressed
 from stream_cluster.connectors.service.admission import Message, StreamBatch, admit
 from stream_cluster.connectors.service.committed import Committed, UnavailableError
+from stream_cluster.connectors.service.future_times import FutureTimes
 from stream_cluster.connectors.service.monitor import Monitor
 from stream_cluster.connectors.service.settings import ServiceSettings
+from stream_cluster.connectors.service.space_shapes import shapes_of
 from stream_cluster.connectors.service.state import ServiceState
 from stream_cluster.server import looks
-from stream_cluster.server.backend import Write, engines_of, no_space
+from stream_cluster.server.backend import Write, no_space
 from stream_cluster.server.errors import RefusalError
-from stream_cluster.server.local.admission import Admitted, Key, admitted, by_space, shape_for
+from stream_cluster.server.local.admission import Admitted, Key, admitted
 from stream_cluster.server.local.journal_files import JournalFiles
 
 _SHORT_BATCH_SECONDS = 0.02  # While there are readers, who wait for the batch under way.
@@ -78,13 +79,14 @@ class Writer:
         self._state, self._journal, self._inbox = state, journal, inbox
         self._committed, self._monitor, self._settings = committed, monitor, settings
         self._short_batch = float(_FEWEST_ITEMS)
+        self._future_times = FutureTimes()
         self._taken: list[Write] = []
 
     def work(self, seconds: float) -> None:
         """Answer the requests that wait, or the first to come within `seconds`."""
         try:
             if (first := self._inbox.first(seconds)) is None:
-                self._commit({})
+                self._commit(StreamBatch())
             elif first.correction is not None:
                 self._correct(self._take())
             else:
@@ -104,7 +106,7 @@ class Writer:
     def _gather(self) -> list[Admitted]:
         """Requests that can share a batch, as none bears on how another is judged."""
         requests: list[Admitted] = []
-        engines, named, count = engines_of(self._state), set[tuple[SpaceName, str]](), 0
+        engines, named, count = self._state.engines, set[tuple[SpaceName, str]](), 0
         while (write := self._inbox.first()) is not None and write.correction is None:
             own = {(item.space, str(item.id)) for item in write.items}
             if requests and (count + len(own) > self._batch_size or not named.isdisjoint(own)):
@@ -117,7 +119,7 @@ class Writer:
             named, count = named | own, count + len(own)
             sets_shape = any(
                 engines.facts(item.space).dimension is None
-                or (item.model is not None and self._state.progress.model is None)
+                or (item.model is not None and self._state.model(item.space) is None)
                 for item in requests[-1].items
             )
             if sets_shape:
@@ -137,7 +139,7 @@ class Writer:
         while items:
             size = self._batch_size if is_divisible else len(items)
             part, items, started = items[:size], items[size:], time.monotonic()
-            for space, outcome in self._commit(self._batches(part, requests[0].sent)).items():
+            for space, outcome in self._commit(self._batch(part, requests[0].sent)).items():
                 if (arrivals := outcome.arrivals) is not None:
                     keys = ((space, id) for id in arrivals.ids.tolist())
                     novelty.update(zip(keys, arrivals.novelty.tolist(), strict=True))
@@ -155,13 +157,11 @@ class Writer:
             unchanged = len(request.keys) - len(request.items)
             request.write.done.set_result({"items": answers, "unchanged": unchanged})
 
-    def _batches(self, items: list[Item], sent: float) -> dict[SpaceName, StreamBatch]:
-        return {
-            space: admit(
-                [Message(None, sent, 0, own)], shape_for(self._state, space, own), self._state
-            )
-            for space, own in by_space(items).items()
-        }
+    def _batch(self, items: list[Item], sent: float) -> StreamBatch:
+        messages, state = [Message(None, sent, 0, items)], self._state
+        batch = admit(messages, shapes_of(messages, state, self._settings), state)
+        self._future_times.limit_clocks(batch, state.engines)
+        return batch
 
     def _pace(self, count: int, seconds: float) -> None:
         if count >= _FEWEST_ITEMS:
@@ -169,7 +169,7 @@ class Writer:
             self._short_batch = max(_FEWEST_ITEMS, (3 * self._short_batch + fitting) / 4)
 
     def _placements(self, keys: list[Key]) -> dict[Key, tuple[int, float]]:
-        engines, ids = engines_of(self._state), dict[SpaceName, list[ItemId]]()
+        engines, ids = self._state.engines, dict[SpaceName, list[ItemId]]()
         for space, id in keys:
             if space in engines:
                 ids.setdefault(space, []).append(id)
@@ -178,34 +178,29 @@ class Writer:
         return {(space, id): at for space, own in found.items() for id, at in own.items()}
 
     def _correct(self, write: Write) -> None:
-        engines, space, correction = engines_of(self._state), write.space, write.correction
-        assert correction is not None
-        events: list[dict[str, Any]] = []
+        engines, batch = self._state.engines, StreamBatch()
+        space, correction = parse_addressed(write.correction, engines.spaced)
+        batch.add_correction(None, write.correction, engines.spaced)
         try:
             if space not in engines:
                 raise no_space(space)
-            if engines.each(looks.check_correction, {space: correction})[space]:
-                outcome = self._commit({space: StreamBatch(corrections=[correction])})[space]
-                for reason in outcome.refusals.values():
-                    raise RefusalError(reason)
-                for update in outcome.updates:
-                    events += [{"sequence": update.sequence, **asdict(e)} for e in update.events]
+            is_news = engines.each(looks.check_correction, {space: correction})[space]
         except InputError as refusal:
-            write.done.set_exception(refusal)
-        else:
-            write.done.set_result({"applied": True, "events": events})
+            return write.done.set_exception(refusal)
+        outcome = self._commit(batch)[space] if is_news else Outcome()
+        if outcome.refusals:
+            return write.done.set_exception(RefusalError(outcome.refusals[0]))
+        events = [
+            {"sequence": update.sequence, **asdict(event)}
+            for update in outcome.updates
+            for event in update.events
+        ]
+        return write.done.set_result({"applied": True, "events": events})
 
-    def _commit(self, batches: Mapping[SpaceName, StreamBatch]) -> dict[SpaceName, Outcome]:
-        state, engines = self._state, engines_of(self._state)
-        with engines.lock():
-            outcomes = apply(engines, batches)
-            if not any(outcome.updates for outcome in outcomes.values()):
-                return outcomes
-            rows = (batch.vectors for batch in batches.values() if batch.vectors is not None)
-            state.progress.items += sum(map(len, rows))
-            entry = state.close_batch()
-        self._journal.append(entry)
-        self._committed.advance(state.progress.batch)
-        for space, outcome in outcomes.items():
-            self._monitor.committed(batches.get(space) or StreamBatch(), outcome, time.time())
+    def _commit(self, batch: StreamBatch) -> dict[SpaceName, Outcome]:
+        outcomes, entry = self._state.apply(batch.spaces, {})
+        if entry is not None:
+            self._journal.append(entry)
+            self._committed.advance(self._state.progress.batch)
+            self._monitor.committed(batch, outcomes, time.time())
         return outcomes

@@ -1,0 +1,54 @@
+"""`run --http-port`, as two replicas on a real broker."""
+
+import orjson
+
+from tests import broker as kafka
+from tests.server.running import Client, free_port, records, wait_for
+from tests.service.harness import Pipeline, Process, replayed
+from tests.support import require
+
+
+def messages(rows):
+    return [(row["id"].encode(), orjson.dumps(row)) for row in rows]
+
+
+def test_both_replicas_show_what_is_committed_and_pass_corrections_on(tmp_path):
+    require(kafka.available(), "needs Java 17 and Maven")
+    ports = free_port(), free_port()
+    working, standby = (Client(f"http://127.0.0.1:{port}", "secret") for port in ports)
+    with kafka.Broker() as broker:
+        pipeline = Pipeline(broker)
+        pipeline.send(messages(records(0, 30, text="card") + records(1, 30, text="parcel")))
+
+        def replica(port):
+            flags = pipeline.flags("--http-port", port, "--keep", "text", "--n-jobs", 1)
+            return Process(flags, tmp_path, STREAM_CLUSTER_TOKEN="secret")
+
+        with replica(ports[0]) as first:
+            pipeline.wait_for_answers(60)
+            assert working.labels() == replayed(pipeline.read())
+            with replica(ports[1]) as second:
+                wait_for(standby.is_well, 240)
+                assert standby.send("GET", "/readyz").text == "standby\n"
+                pipeline.send(messages(records(2, 30)))
+                pipeline.wait_for_answers(90)
+                wait_for(lambda: len(standby.labels()) == 90)
+                assert standby.labels() == working.labels() == replayed(pipeline.read())
+
+                cluster = standby.item("0-0-0")["cluster"]
+                rename = {"op": "rename", "cluster": cluster, "name": "Cards"}
+                wrong = standby.send("POST", "/api/corrections", json=rename | {"cluster": 999})
+                assert wrong.status_code == 422
+                assert standby.send("POST", "/api/corrections", json=rename).status_code == 202
+                for client in (working, standby):
+                    wait_for(lambda client=client: client.item("0-0-0")["name"] == "Cards")
+                assert pipeline.read(pipeline.corrections) == [rename]
+                refused = working.send("POST", "/api/items", json=records(3, 1))
+                assert refused.status_code == 405 and "Kafka" in refused.text
+
+                assert first.terminate() == 0
+                pipeline.send(messages(records(3, 10)))
+                pipeline.wait_for_answers(100)
+                assert standby.labels() == replayed(pipeline.read())
+                assert "Cards" in standby.send("GET", "/api/page").text
+                assert "secret" not in first.log + second.log
