@@ -10,9 +10,9 @@ from stream_cluster.base.results import ALERTS
 from stream_cluster.base.types import NOISE, Array, ItemId, Labels
 from stream_cluster.clusters import novelty
 from stream_cluster.clusters.history import DatedEvent
-from stream_cluster.connectors.corrections import Correction
+from stream_cluster.connectors.corrections import Correction, lasting
 from stream_cluster.connectors.decoding.items import Item, excerpt
-from stream_cluster.engine.checks import checked_name, checked_topic
+from stream_cluster.engine.checks import checked_topic
 from stream_cluster.engine.core import Core
 from stream_cluster.engine.engine import Engine
 from stream_cluster.server.errors import not_found
@@ -126,13 +126,16 @@ def check_correction(engine: Engine, correction: Correction | None) -> bool:
     """Refuse a correction as applying it would. False if it is known to change nothing."""
     if correction is None:  # The space is to be dropped.
         return True
-    fields = correction.fields
-    with engine.internal.reading() as core:
-        if correction.op == "rename":
-            name = None if fields["name"] is None else checked_name(fields["name"])
-            return core.memory.captions.names.get(checked_topic(core, fields["cluster"])) != name
-        core.corrections.check({"op": correction.op, **fields})
+    correction.check(engine)
+    if correction.op != "rename" or correction.fields["name"] is None:
         return True
+    with engine.internal.reading() as core:
+        name = core.memory.captions.names.get(checked_topic(core, correction.fields["cluster"]))
+        return bool(name != correction.fields["name"])
+
+
+def corrections(engine: Engine, _: None) -> list[dict[str, Any]]:
+    return lasting(engine)
 
 
 def _rows(core: Core, ids: list[ItemId]) -> Array:

@@ -144,3 +144,15 @@ def test_a_large_windows_keywords_catch_up_in_the_background(client, monkeypatch
     assert words() == "card"
     client.post("/api/items", records(0, 20, text="refund"))
     wait_for(lambda: words() == "refund")
+
+
+def test_what_is_taught_is_listed_and_can_be_taken_back(client):
+    client.post("/api/items", records(0, 20) + records(1, 20))
+    lesson = {"op": "teach", "ids": ["0-0-0", "1-0-0"], "names": ["Cards", "Parcels"]}
+    for _ in range(2):
+        client.post("/api/corrections", lesson)
+    assert client.item("1-0-5")["name"] == "Parcels"
+    listed = client.get("/api/corrections")["corrections"]
+    assert sorted(each["name"] for each in listed) == ["Cards", "Parcels"]
+    client.post("/api/corrections", listed[0]["withdraw"])
+    assert client.get("/api/corrections")["corrections"] == listed[1:]

@@ -43,14 +43,17 @@ _MESSAGES = [
     _message("split", ids=_IDS),
     _message("answer", a=_ID, b=_ID, same={"type": "boolean"}),
     _message("withdraw", a=_ID, b=_ID),
+    _message("teach", ids=_IDS, names={"type": ["string", "array"], "items": {"type": "string"}}),
+    _message("forget", lesson=_ID),
     _message("drop"),
 ]
 
 
-@router.get("/corrections")
+@router.get("/corrections", response_model=replies.Corrections)
 def list_corrections(backend: Service, space: Space) -> Response:
     """The corrections that last, each with the message that takes it back."""
-    return replies.reply({"corrections": backend.with_engine(space, lambda _: [])})
+    found = backend.at_engine(space, looks.corrections, None, urgent=False)
+    return replies.reply({"corrections": found})
 
 
 @router.post(

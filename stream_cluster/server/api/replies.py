@@ -131,3 +131,15 @@ class Written(BaseModel):
 class Corrected(BaseModel):
     applied: bool = Field(description="false if it was sent to the corrections topic instead.")
     events: list[Event]
+
+
+class Correction(BaseModel, extra="allow"):
+    op: str
+    name: str | None
+    clusters: list[int]
+    items: int | None
+    withdraw: dict[str, Any] = Field(description="The message that takes it back.")
+
+
+class Corrections(BaseModel):
+    corrections: list[Correction]

@@ -63,7 +63,7 @@ def admitted(write: Write, state: ServiceState, settings: ServiceSettings) -> Ad
 
 
 def _trial_batch(message: Message, state: ServiceState, settings: ServiceSettings) -> StreamBatch:
-    shapes, models = shapes_of([message], state, settings), {}
+    shapes, models = shapes_of([message], state, settings), dict[SpaceName, str]()
     for number, item in enumerate(message.items):
         if item.model is not None:
             model = models.setdefault(item.space, state.model(item.space) or item.model)
