@@ -1,4 +1,9 @@
-"""A person's examples and answers say at what scale that person thinks."""
+"""A person's examples and answers say at what scale that person thinks.
+
+A rung should keep together the pairs that belong together, and no others. The pairs that do not
+belong show only the taught topics running into each other. So a rung is also charged for the size
+of their groups, which shows them running into topics that nobody taught.
+"""
 
 import numpy as np
 
@@ -7,23 +12,28 @@ from stream_cluster.clusters.auto.survey import Survey
 from stream_cluster.clusters.method import Hints
 
 POWER = 1.0
-MIX = 0.5
+MIX = 0.25
+COVER = 2
+DEAD = 0
+_ENOUGH_PAIRS = 100  # Pairs share their items, so more of them say little more.
 
 
 def guidance(survey: Survey, rungs: list[Slots], hints: Hints | None) -> Array | None:
     """A factor on each rung's score, by how well it agrees with the pairs that were judged."""
     if hints is None or not len(hints.same):
         return None
-    one, other = (
-        survey.cell_of[survey.point_of[np.searchsorted(survey.live, slots)]]
-        for slots in (hints.one, hints.other)
-    )
+    points = survey.point_of[np.searchsorted(survey.live, [hints.one, hints.other])]
+    one, other = ends = survey.cell_of[points]
     together = np.array([groups[one] == groups[other] for groups in rungs])
     right, wanted = (together & hints.same).sum(axis=1), hints.same.sum()
-    agreement = (2 * right + 1) / (together.sum(axis=1) + wanted + 1)  # The pairs' F1.
-    ends = np.concatenate([one, other])
-    w = np.bincount(survey.cell_of, survey.copies)
-    q = np.array([np.bincount(g, w)[g[ends]].mean() for g in rungs])
-    agreement = agreement ** (1 - MIX) * ((right + 0.5) / np.sqrt(q)) ** MIX
-    # It is good to about one over the root of the pairs that belong together.
-    return np.asarray((agreement / agreement.max()) ** (POWER * np.sqrt(min(wanted, 100))))
+    f1 = (2 * right + 1) / (together.sum(axis=1) + wanted + 1)
+    cells = np.bincount(survey.cell_of, survey.copies)
+    judged = np.bincount(ends.ravel(), minlength=len(cells))
+    sizes = np.array([np.bincount(groups, cells)[groups] @ judged for groups in rungs])
+    agreement = (np.log(f1) + np.log((right + 0.5) / np.sqrt(sizes))) / 2
+
+    # It is good to about one over the root of the pairs that belong together, and speaks for the
+    # window as far as it has seen it.
+    seen = np.isin(survey.present, survey.present[points]).mean()
+    trust = POWER * np.sqrt(min(wanted, _ENOUGH_PAIRS)) * min(COVER * seen, 1)
+    return np.asarray(np.exp(np.minimum(trust * (agreement - agreement.max()) + DEAD, 0)))

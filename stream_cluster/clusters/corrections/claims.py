@@ -23,15 +23,15 @@ _FEWEST = 5  # Points that give a group a shape of its own.
 
 # How far out k examples may lie in a group, in standard deviations of its members' distances:
 # this much, and twice as much again over the root of k. It is doubled for an example that is there.
-DEVIATIONS = 0.75
+_DEVIATIONS = 0.75
 
 # How much further from k examples than they are from each other a group may lie, as a share of
 # the room there is: this much, less twice as much over the root of k. Neighbouring topics lie some
 # 0.35 further. Strays, which are no topic, get twice as much.
-MARGIN = 0.25
+_MARGIN = 0.3
 
 # A group with this many times fewer examples than its size leads one to expect has only strays.
-SPARSE = 4
+_SPARSE = 8
 
 _GROUPS_AT_ONCE = 256
 
@@ -42,6 +42,8 @@ class Claims:
         self._examples, self._claiming = examples, claiming & (examples.counts > 0)
         self._reaching = reaching
         self._spreads = np.zeros(len(claiming))  # The mean distance between a lesson's members.
+        self._worth = np.zeros(len(claiming))  # The points that one example stands for.
+        self._taught = 0.0  # The share of the window in groups that hold examples.
         self.shares: dict[int, tuple[Slots, Array]] = {}  # By group: rows, and their shares of it.
 
     def survey(self, groups: Slots, points: Slots) -> None:
@@ -57,11 +59,9 @@ class Claims:
 
         counted = self._claiming[examples.rows]
         each = sizes[homes] / np.bincount(homes, counted)[homes].clip(1)
-        self._worth = np.zeros(len(self._spreads))  # The points that one example stands for.
         for row in where(self._claiming).tolist():
             self._worth[row] = np.median(each[examples.span(row)])
-        self.shares = {}
-        self._judge(groups, points)
+        self._judge(groups, points, whole=True)
 
     def revisit(self, groups: Slots, points: Slots) -> None:
         """Judge the groups of these points again. They are whole groups, and have grown."""
@@ -75,13 +75,13 @@ class Claims:
                 nearest[closer],
                 gaps[closer],
             )
-        self._judge(groups, points)
+        self._judge(groups, points, whole=False)
 
     def of_strays(self, vectors: Floats) -> Slots:
         """For vectors in no group, the row that would take each, or -1."""
-        return self._reached(vectors, np.zeros(len(vectors)), np.ones(len(vectors), bool))
+        return self._reached(vectors, np.zeros(len(vectors)), np.ones(len(vectors)))
 
-    def _judge(self, groups: Slots, points: Slots) -> None:
+    def _judge(self, groups: Slots, points: Slots, whole: bool) -> None:
         examples, sizes = self._examples, np.bincount(groups[points] + 1)
         homes = np.where(self._claiming[examples.rows], groups[examples.homes], -1)
         found = set()
@@ -90,6 +90,8 @@ class Claims:
                 distinct, counts = np.unique(rows, return_counts=True)
                 self.shares[group] = distinct, counts / len(rows)
                 found.add(group)
+        if whole:
+            self._taught = sizes[np.array([*found], int) + 1].sum() / len(points)
 
         others = points[(groups[points] >= 0) & ~np.isin(groups[points], list(found))]
         others = sampled(others, groups[others])
@@ -100,7 +102,7 @@ class Claims:
             sets = np.repeat(np.arange(len(size)), size)
             centres = (sums_by(sets, vectors, len(size)) / size[:, None]).astype(np.float32)
             scatters = np.bincount(sets, halved_squares(vectors - centres[sets])) / size
-            rows = self._reached(centres, scatters, size < _FEWEST)
+            rows = self._reached(centres, scatters, sizes[numbers[span] + 1])
             for group, row in zip(numbers[span].tolist(), rows.tolist(), strict=True):
                 self.shares.pop(group, None)
                 if row >= 0:
@@ -125,16 +127,21 @@ class Claims:
         deviation = max(float(own.std()), 0.05 * float(own.mean()), 0.005)
         outward = (halved_squares(examples.vectors[here] - centre) - own.mean()) / deviation
         _, lesson, counts = np.unique(rows, return_inverse=True, return_counts=True)
-        allowed = DEVIATIONS * (1 + 2 / np.sqrt(counts)) * (1 + (np.bincount(lesson, live) > 0))
+        allowed = _DEVIATIONS * (1 + 2 / np.sqrt(counts)) * (1 + (np.bincount(lesson, live) > 0))
         rows = rows[(np.bincount(lesson, outward) / counts <= allowed)[lesson]]
-        return np.asarray(rows if SPARSE * self._worth[rows].sum() >= size else rows[:0])
+        return np.asarray(rows if _SPARSE * self._worth[rows].sum() >= size else rows[:0])
 
-    def _reached(self, centres: Floats, scatters: Array, stray: Array) -> Slots:
+    def _reached(self, centres: Floats, scatters: Array, sizes: Array) -> Slots:
         """For each group, the nearest row for whose examples its members would pass, or -1."""
         examples, spreads = self._examples, self._spreads
         distances = between(centres, examples.centres) + scatters[:, None] + examples.scatters
         room = np.maximum(np.minimum(spreads, 1 - spreads), 0.1 * spreads)
-        margins = MARGIN * np.where(stray[:, None], 2, 1 - 2 / np.sqrt(examples.counts.clip(1)))
+        stray = sizes < _FEWEST
+        margins = _MARGIN * np.where(stray[:, None], 2, 1 - 2 / np.sqrt(examples.counts.clip(1)))
+        # Where most of the window is taught, a small group may well lack an example by chance.
+        missed = self._taught * np.exp(-sizes[:, None] / self._worth.clip(1))
+        chance = missed / (missed + 1 - self._taught + 0.01) * self._reaching
+        margins += chance * (2 * _MARGIN - margins)
         allowed = self._claiming & (self._reaching | stray[:, None])
         distances[~allowed | (distances > spreads + margins * room)] = np.inf
         rows = np.where(np.isfinite(distances.min(axis=1)), distances.argmin(axis=1), -1)

@@ -1,8 +1,8 @@
 """Sort the points of claimed groups into lessons. Everything here is a cache.
 
-A point goes to the lesson that its distance to the lesson's centre, its neighbours and its group's
-examples speak for. Centres are those of the examples and the present members together, so a
-category is placed far better than its few examples alone would place it.
+A point goes to the lesson that is nearest, by its centre and by its nearest example, with a say
+for the point's neighbours and its group's examples. Centres are those of the examples and the
+present members together, which places a category better than its few examples alone do.
 
 The *sorted groups* are the lessons' rows, followed by the method's groups.
 """
@@ -20,13 +20,14 @@ from stream_cluster.clusters.partition import Partition
 from stream_cluster.clusters.views import LiveGraph
 from stream_cluster.compute.arrays import NO_SLOTS, distinct, grown, spans, where
 
-# What speaks for a lesson, against the logarithm of the distance to its centre.
-NEIGHBORS = 0.3  # All of the point's neighbours are in it.
-GROUP = 0.1  # All of the examples in the point's group are its own.
-LOYALTY = 0.03  # The point is in it already.
-EXAMPLE_WEIGHT = 5  # In a centre, against a member's.
-ROUNDS = 4  # After the lessons have changed. Otherwise one round follows the stream.
+# What speaks for a lesson, against the logarithm of the distance to it. A third or twice as much
+# of any one changes the share that is named rightly by about 0.01.
+_NEIGHBORS = 0.2  # All of the point's neighbours are in it.
+_GROUP = 0.06  # All of the examples in the point's group are its own.
+_LOYALTY = 0.03  # The point is in it already.
 
+_EXAMPLE_WEIGHT = 10  # In a centre, against a member's.
+_ROUNDS = 4  # After teaching. Otherwise one round follows the stream.
 _NEAR = 1e-3  # Nearer than this is no better.
 _POINTS_AT_ONCE = 1024
 
@@ -65,7 +66,7 @@ class Sorter:
         live, lessons = self._live, self._lessons
         rounds = 1
         if self.is_outdated:  # A merge or split moves only the items that it names.
-            rounds = ROUNDS if lessons.last_taught > self._revision else 0
+            rounds = _ROUNDS if lessons.last_taught > self._revision else 0
         self._follow_lessons()
         if change is not None:
             self._members[change.dropped] = NOISE
@@ -147,10 +148,10 @@ class Sorter:
         examples, count = self._examples, len(self.numbers)
         points = points[self._members[points] >= 0]
         points = sampled(points, self._members[points])
-        sums, rows = EXAMPLE_WEIGHT * examples.sums, self._members[points]
+        sums, rows = _EXAMPLE_WEIGHT * examples.sums, self._members[points]
         for span in spans(len(points), _POINTS_AT_ONCE):
             sums += sums_by(rows[span], examples.of(points[span]), count)
-        weights = EXAMPLE_WEIGHT * examples.counts + np.bincount(rows, minlength=count)
+        weights = _EXAMPLE_WEIGHT * examples.counts + np.bincount(rows, minlength=count)
         self._centres = (sums / weights.clip(1)[:, None]).astype(np.float32)
 
     def _take_in(self, arrivals: Regrouping) -> Slots:
@@ -206,27 +207,34 @@ class Sorter:
             rows = self._claims.of_strays(vectors[strays])
             shares[strays[rows >= 0], rows[rows >= 0]] = 1
 
-        say = (neighbors >= 0) / np.sqrt(np.arange(1, neighbors.shape[1] + 1))
-        say /= say.sum(axis=1, keepdims=True).clip(1)
-        places = points[:, None] * (count + 1) + self._members[neighbors] + 1
-        votes = np.bincount(places.ravel(), say.ravel(), len(points) * (count + 1))
-        votes = votes.reshape(-1, count + 1)[:, 1:]
-        distances = np.log(between(vectors, self._centres) + _NEAR)
-        scores = NEIGHBORS * votes + GROUP * shares - distances
-        scores[points[present >= 0], present[present >= 0]] += LOYALTY
-
+        votes = self._votes(neighbors)
         allowed = (shares > 0) | ((votes > 0) & self._is_category)
         for split, rest in self._rests.items():
             allowed[pinned == rest, split] = False
-            if len(torn := where(allowed[:, split])) and self._examples.counts[rest]:
-                lead = distances[torn, rest] - distances[torn, split]
-                lead += self._nearest(vectors[torn], rest) - self._nearest(vectors[torn], split)
-                lead += 2 * NEIGHBORS * (2 * votes[torn, split] - 1)
-                lead += np.where(present[torn] == split, 2 * LOYALTY, 0)
-                allowed[torn, split] = lead > 0
-        chosen = np.where(allowed, scores, -np.inf).argmax(axis=1)
+            allowed[:, rest] = allowed[:, split] & (self._examples.counts[rest] > 0)
+            votes[:, rest] = 1 - votes[:, split]
+        scores = _NEIGHBORS * votes
+        scores[points[present >= 0], present[present >= 0]] += _LOYALTY
+        for row in where(allowed.any(axis=0)).tolist():
+            scores[allowed[:, row], row] -= self._remoteness(vectors[allowed[:, row]], row)
+        scores[~allowed] = -np.inf
+
+        for split, rest in self._rests.items():  # A rest takes no point. It only keeps them out.
+            allowed[:, split] &= scores[:, split] > scores[:, rest]
+            allowed[:, rest] = False
+        chosen = np.where(allowed, scores + _GROUP * shares, -np.inf).argmax(axis=1)
         return np.where((allowed & (shares > 0)).any(axis=1), chosen, NOISE).astype(np.int32)
 
-    def _nearest(self, vectors: Floats, row: int) -> Array:
+    def _votes(self, neighbors: Slots) -> Array:
+        """(points, rows): each row's share of a point's neighbours. Nearer ones count for more."""
+        points, width = len(neighbors), len(self.numbers) + 1
+        say = (neighbors >= 0) / np.sqrt(np.arange(1, neighbors.shape[1] + 1))
+        say /= say.sum(axis=1, keepdims=True).clip(1)
+        places = np.arange(points)[:, None] * width + self._members[neighbors] + 1
+        return np.bincount(places.ravel(), say.ravel(), points * width).reshape(-1, width)[:, 1:]
+
+    def _remoteness(self, vectors: Floats, row: int) -> Array:
         examples = self._examples.vectors[self._examples.span(row)]
-        return np.asarray(np.log(between(vectors, examples).min(axis=1, initial=1e12) + _NEAR))
+        logs = np.log(between(vectors, np.vstack([self._centres[row], examples])) + _NEAR)
+        nearest = logs[:, 1:].min(axis=1) if len(examples) else logs[:, 0]
+        return np.asarray((2 * logs[:, 0] + nearest) / 3)
