@@ -1,6 +1,6 @@
-"""What answers gain on a live engine, whether they last, and what they cost.
+"""What answers and taught categories gain on a live engine, whether they last, and their cost.
 
-python -m benchmarks.corrections [gain] [lasting] [cost] [--sets banking77 digits ...]
+python -m benchmarks.corrections [gain] [lasting] [cost] [categories] [--sets banking77 digits ...]
 
 The true labels answer. Rows are streamed and scored as in the quality benchmark.
 """
@@ -11,12 +11,13 @@ import tempfile
 import time
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score
 
-from benchmarks.datasets import TEXT_SETS, labelled_set, shuffled
+from benchmarks.datasets import TEXT_SETS, labelled_set, shuffled, unit
 from stream_cluster import Engine
 
 BATCH = 500
@@ -142,10 +143,58 @@ def cost(names):
         show(name, f"{1000 * asking:.0f}", f"{1000 * answering:.0f}", spent[0] / spent[1])
 
 
+class Named(NamedTuple):
+    """Shares of the arrivals of taught classes, and last of those of the others."""
+
+    right: float
+    by_centroid: float  # Right, if each took the name of the nearest mean of examples.
+    unnamed: float
+    swallowed: float
+
+
+def named_rightly(X, y, window, seed, examples=5, share=1.0):
+    """Teach a `share` of the classes; after three turnovers and a reload, score the next window."""
+    rng = np.random.default_rng(seed)
+    order = rng.permutation(np.flatnonzero(y >= 0))[: 5 * window]
+    X, y = X[order], y[order]
+    classes = rng.permutation(np.unique(y[:window]))
+    classes = classes[: round(share * len(classes))]
+    taught = [np.flatnonzero(y[:window] == label)[:examples] for label in classes]
+    engine, ids = Engine(window=window, n_jobs=1), np.concatenate(taught)
+    stream(engine, X[:window])
+    engine.teach(ids, y[ids].astype(str))
+    stream(engine, X[window : 4 * window])
+    with tempfile.TemporaryDirectory() as folder:
+        engine.save(Path(folder) / "checkpoint")
+        engine = Engine.load(Path(folder) / "checkpoint")
+    centroids = unit(np.array([X[rows].mean(axis=0) for rows in taught]))
+    X, y = X[4 * window :], y[4 * window :]
+    labels = np.concatenate([update.labels for update in stream(engine, X)])
+    class_of = {lesson.cluster: int(lesson.name) for lesson in engine.lessons()}
+    found, known = np.array([class_of.get(label, -1) for label in labels]), np.isin(y, classes)
+    return Named(
+        np.mean((found == y)[known]),
+        np.mean((classes[(X @ centroids.T).argmax(axis=1)] == y)[known]),
+        np.mean(found[known] < 0),
+        np.mean(found[~known] >= 0) if not known.all() else np.nan,
+    )
+
+
+def categories(names):
+    """Means of three draws, in a window of a fifth of the rows or 2,500."""
+    show("Arrivals", "examples", "classes", "right", "by centroid", "unnamed", "swallowed")
+    for name in names:
+        X, y = load(name)
+        window = min(2500, np.sum(y >= 0) // 5)
+        for examples, share in ((5, 1.0), (5, 0.5), (1, 0.2)):
+            draws = [named_rightly(X, y, window, seed, examples, share) for seed in range(3)]
+            show(name, examples, f"{share:.0%}", *np.mean(draws, axis=0))
+
+
 def main():
-    parts = {part.__name__: part for part in (gain, lasting, cost)}
+    parts = {part.__name__: part for part in (gain, lasting, cost, categories)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="gain, lasting, cost; all by default")
+    parser.add_argument("parts", nargs="*", help=f"{', '.join(parts)}; all by default")
     parser.add_argument("--sets", nargs="+", choices=(*TEXT_SETS, "digits"))
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(parts):

@@ -11,10 +11,6 @@ from stream_cluster.base.types import Array, Slots
 from stream_cluster.clusters.auto.survey import Survey
 from stream_cluster.clusters.method import Hints
 
-POWER = 1.0
-MIX = 0.25
-COVER = 2
-DEAD = 0
 _ENOUGH_PAIRS = 100  # Pairs share their items, so more of them say little more.
 
 
@@ -33,7 +29,7 @@ def guidance(survey: Survey, rungs: list[Slots], hints: Hints | None) -> Array |
     agreement = (np.log(f1) + np.log((right + 0.5) / np.sqrt(sizes))) / 2
 
     # It is good to about one over the root of the pairs that belong together, and speaks for the
-    # window as far as it has seen it.
+    # window as far as it has seen it: fully, from half of it on.
     seen = np.isin(survey.present, survey.present[points]).mean()
-    trust = POWER * np.sqrt(min(wanted, _ENOUGH_PAIRS)) * min(COVER * seen, 1)
-    return np.asarray(np.exp(np.minimum(trust * (agreement - agreement.max()) + DEAD, 0)))
+    trust = np.sqrt(min(wanted, _ENOUGH_PAIRS)) * min(2 * seen, 1)
+    return np.asarray(np.exp(trust * (agreement - agreement.max())))

@@ -7,7 +7,7 @@
 
 from typing import Any
 
-from stream_cluster.base.results import Event, Lesson
+from stream_cluster.base.results import Event, EventKind, Lesson
 from stream_cluster.base.types import NOISE, Array, ItemId
 from stream_cluster.clusters.corrections.ledger import Ledger
 from stream_cluster.clusters.corrections.lessons import Lessons
@@ -41,13 +41,14 @@ class Corrections:
 
     def events(self, record: dict[str, Any]) -> tuple[Event, ...]:
         """What a checked request brings about that no regrouping will show."""
-        entry = self._lessons.entries.get(record["lesson"]) if record["op"] == "forget" else None
-        if entry is None or entry.name is None or entry.cluster not in self._partition.lasting:
-            return ()
-        cluster, time = entry.cluster, self._window.clock
-        if size := self._partition.sizes[cluster]:
-            return (Event(kind="renamed", cluster=cluster, size=size, time=time),)
-        return (Event(kind="expired", cluster=cluster, time=time),)
+        events, time = [], self._window.clock
+        for number in [record["lesson"]] if record["op"] == "forget" else record.get("ended", ()):
+            entry = self._lessons.entries[number]
+            if entry.name is not None and entry.cluster in self._partition.lasting:
+                size = self._partition.sizes[entry.cluster]
+                kind: EventKind = "renamed" if size else "expired"
+                events.append(Event(kind=kind, cluster=entry.cluster, size=size, time=time))
+        return tuple(events)
 
     def renaming(self, cluster: int, name: str | None) -> dict[str, Any] | None:
         """Refuse a name, or give the request that it amounts to. Changes nothing."""
@@ -100,15 +101,3 @@ class Corrections:
         lessons, self._revision = self._lessons, self._lessons.revision
         clusters = {lessons.entries[root].cluster for root in lessons.titles()}
         self._partition.lasting = clusters - {NOISE}
-
-    # Until the decider uses `shaping`.
-    _bridge: Any = None
-
-    @property
-    def exempt(self) -> Any:
-        return self._bridge.exempt
-
-    def overlay(self, live: LiveGraph, moves: Any, change: Any) -> Any:
-        if self._bridge is None or self._bridge._live is not live:
-            self._bridge = Shaping(live, self._partition, self._ledger, Lessons(self._window, self._ledger))  # fmt: skip  # noqa: E501
-        return self._bridge._overlaid(moves, change)

@@ -27,7 +27,7 @@ _DEVIATIONS = 0.75
 
 # How much further from k examples than they are from each other a group may lie, as a share of
 # the room there is: this much, less twice as much over the root of k. Neighbouring topics lie some
-# 0.35 further. Strays, which are no topic, get twice as much.
+# 0.35 further. Strays, which are no topic, get as much again.
 _MARGIN = 0.3
 
 # A group with this many times fewer examples than its size leads one to expect has only strays.
@@ -92,6 +92,8 @@ class Claims:
                 found.add(group)
         if whole:
             self._taught = sizes[np.array([*found], int) + 1].sum() / len(points)
+            # Categories with one example suggest as many with none (Good and Turing).
+            self._taught *= 1 - np.sum(examples.counts == 1) / max(examples.counts.sum(), 1)
 
         others = points[(groups[points] >= 0) & ~np.isin(groups[points], list(found))]
         others = sampled(others, groups[others])
@@ -137,7 +139,7 @@ class Claims:
         distances = between(centres, examples.centres) + scatters[:, None] + examples.scatters
         room = np.maximum(np.minimum(spreads, 1 - spreads), 0.1 * spreads)
         stray = sizes < _FEWEST
-        margins = _MARGIN * np.where(stray[:, None], 2, 1 - 2 / np.sqrt(examples.counts.clip(1)))
+        margins = _MARGIN * (1 + stray[:, None] - 2 / np.sqrt(examples.counts.clip(1)))
         # Where most of the window is taught, a small group may well lack an example by chance.
         missed = self._taught * np.exp(-sizes[:, None] / self._worth.clip(1))
         chance = missed / (missed + 1 - self._taught + 0.01) * self._reaching

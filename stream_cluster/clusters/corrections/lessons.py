@@ -105,6 +105,17 @@ class Lessons:
         items = self._window.items
         return list(self._owners.keys() & items.ids[items.copies(slots)].tolist())
 
+    def taken_over(self, slots: Slots) -> list[int]:
+        """The categories that rest on these points alone."""
+        taken, others = set(self.examples_at(slots)), set(np.delete(self.pins, slots).tolist())
+        others |= {entry.parent for entry in self.entries.values()}
+        return [
+            number
+            for number in sorted({self._owners[id] for id in taken} - others)
+            if self.entries[number].name is not None
+            and self.entries[number].examples.keys() <= taken
+        ]
+
     def end(self, number: int) -> None:
         """What a merge had joined stands by itself again, unless a later merge holds it too."""
         entry = self.entries[number]

@@ -38,7 +38,7 @@ class Requests:
         self._lessons.reserve()
         op = request["op"]
         if op == "teach":
-            return self._check_teach(inputs.as_ids(request["ids"], None).tolist(), request["names"])
+            return self._check_teach(request["ids"], request["names"])
         if op == "forget":
             return {"op": "forget", "lesson": self._lesson(request["lesson"])}
         if op == "merge":
@@ -81,6 +81,8 @@ class Requests:
         ledger.reserve()
         self._lessons.reserve()
         if op == "teach":
+            for lesson in record["ended"]:
+                self._forget(lesson)
             teaching.teach(record["ids"], record["names"])
         elif op == "forget":
             self._forget(record["lesson"])
@@ -111,7 +113,10 @@ class Requests:
         for number in [n for n, side in self._ledger.sides.items() if side.lesson == lesson]:
             self._ledger.release(number)
 
-    def _check_teach(self, given: list[Any], named: Any) -> Record:
+    def _check_teach(self, listed: Any, named: Any) -> Record:
+        given = inputs.as_ids(listed, None).tolist()
+        if isinstance(listed, set | frozenset) and not isinstance(named, str) and len(given) > 1:
+            raise InputError("ids is a set, which has no order. Pass a list, in that of the names.")
         if not given:
             raise InputError("teach got no ids. Name stored items that are examples.")
         name_of = dict(zip(given, _names(named, len(given)), strict=True))
@@ -124,7 +129,11 @@ class Requests:
                 "Check that the names are categories, or forget() some."
             )
         _refuse("This teach", self._against_categories(self._ledger.answers, taught))
-        return {"op": "teach", "ids": ids, "names": [taught[slot] for slot in slots.tolist()]}
+        names, entries = [taught[slot] for slot in slots.tolist()], self._lessons.entries
+        ended = [
+            n for n in self._lessons.taken_over(distinct(slots)) if entries[n].name not in names
+        ]
+        return {"op": "teach", "ids": ids, "names": names, "ended": ended}
 
     def _against_categories(
         self, answers: Mapping[Pair, Answer], taught: Mapping[int, str]
@@ -269,7 +278,8 @@ class Requests:
 def _names(given: Any, count: int) -> list[str]:
     if isinstance(given, str):
         return [inputs.as_name(given)] * count
-    if isinstance(given, Mapping | set | frozenset | bytes) or not isinstance(given, Iterable):
+    is_list = isinstance(given, Iterable) and getattr(given, "ndim", 1) == 1
+    if not is_list or isinstance(given, Mapping | set | frozenset | bytes):
         raise InputError("names must be a list with one name per id, or one name for all.")
     names = np.asarray(given).tolist() if hasattr(given, "__array__") else list(given)
     if len(names) != count:

@@ -20,10 +20,10 @@ from stream_cluster.clusters.partition import Partition
 from stream_cluster.clusters.views import LiveGraph
 from stream_cluster.compute.arrays import NO_SLOTS, distinct, grown, spans, where
 
-# What speaks for a lesson, against the logarithm of the distance to it. A third or twice as much
-# of any one changes the share that is named rightly by about 0.01.
+# What speaks for a lesson, against the logarithm of the distance to it. Half or twice as much
+# of one changes the share that is named rightly by 0.01 or less.
 _NEIGHBORS = 0.2  # All of the point's neighbours are in it.
-_GROUP = 0.06  # All of the examples in the point's group are its own.
+_GROUP = 0.12  # All of the examples in the point's group are its own.
 _LOYALTY = 0.03  # The point is in it already.
 
 _EXAMPLE_WEIGHT = 10  # In a centre, against a member's.
