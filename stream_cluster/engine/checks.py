@@ -65,9 +65,6 @@ def checked_topic(core: Core, given: Any) -> int:
     )
 
 
-checked_name = inputs.as_name
-
-
 def checked_columns(X: Any, known: Array | None) -> Array | None:
     """Vectors are read by position, so the same columns in another order would be misread."""
     names = inputs.column_names(X)

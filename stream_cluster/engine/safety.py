@@ -9,11 +9,17 @@ from typing import Any
 from weakref import WeakSet
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_deferring = False
 
 
 @contextmanager
 def signals_deferred() -> Iterator[None]:
     """Run the handler of a Ctrl-C or SIGTERM after the block; that of a second one, at once."""
+    global _deferring
+    # No other thread runs handlers. Nested blocks are many with spaces, and a swap is slow.
+    if _deferring or threading.current_thread() is not threading.main_thread():
+        yield
+        return
     handlers: dict[int, Callable[..., Any]] = {}
     caught: list[int] = []
 
@@ -24,13 +30,14 @@ def signals_deferred() -> Iterator[None]:
             caught.append(number)
 
     try:
-        if threading.current_thread() is threading.main_thread():  # No other runs handlers.
-            for number in _STOP_SIGNALS:
-                if callable(handler := signal.getsignal(number)):
-                    handlers[number] = handler
-                    signal.signal(number, note)
+        _deferring = True
+        for number in _STOP_SIGNALS:
+            if callable(handler := signal.getsignal(number)):
+                handlers[number] = handler
+                signal.signal(number, note)
         yield
     finally:
+        _deferring = False
         for each, handler in handlers.items():
             if signal.getsignal(each) is note:
                 signal.signal(each, handler)

@@ -13,12 +13,10 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self
 from weakref import WeakSet
 
 from stream_cluster.base.errors import CheckpointError, InputError
-from stream_cluster.engine.engine import Engine
-from stream_cluster.engine.snapshot import Snapshot
 from stream_cluster.state import export as stored
 from stream_cluster.state.atomic import locked
 
@@ -26,6 +24,27 @@ _TICK_SECONDS = 0.05
 _RETRY_SECONDS = 10.0
 
 _log = logging.getLogger("stream_cluster")
+
+
+class Exportable(Protocol):
+    @property
+    def sequence(self) -> int: ...
+
+    def __len__(self) -> int: ...
+
+    def export(self, path: Path, *, format: str, vectors: bool) -> None: ...
+
+
+class Watched(Protocol):
+    """An engine, or spaces."""
+
+    @property
+    def sequence(self) -> int: ...
+
+    @property
+    def n_items_seen_(self) -> int: ...
+
+    def snapshot(self) -> Exportable: ...
 
 
 class ExportSchedule:
@@ -41,7 +60,7 @@ class ExportSchedule:
 
     def __init__(
         self,
-        engine: Engine,
+        engine: Watched,
         folder: str | os.PathLike[str],
         *,
         every_seconds: float | None = None,
@@ -173,7 +192,7 @@ class ExportSchedule:
         self._writer.start()
         return True
 
-    def _write(self, snapshot: Snapshot) -> None:
+    def _write(self, snapshot: Exportable) -> None:
         try:
             path = stored.next_in_series(self._folder)
             snapshot.export(path, format=self._format, vectors=self._vectors)
@@ -181,7 +200,7 @@ class ExportSchedule:
             self.last_path, self.last_error = path, None
             stored.trim_series(self._folder, self._keep)
             self.exports += 1
-            _log.info("Exported %d items to %s.", len(snapshot.ids), path)
+            _log.info("Exported %d items to %s.", len(snapshot), path)
         except Exception as error:
             self._fail(error)
 

@@ -28,6 +28,11 @@ _BLOCK_BYTES = 8 << 20
 def export_contents(
     contents: Contents, path: str | os.PathLike[str], *, format: str, vectors: bool
 ) -> None:
+    write_export(path, *export_parts(contents, vectors=vectors), format)
+
+
+def export_parts(contents: Contents, *, vectors: bool) -> tuple[dict[str, Any], dict[str, Table]]:
+    """The manifest's facts, and the tables, whose blocks are made as they are written."""
     trends = count_trends(contents.labels, contents.timestamps)
     facts = {
         "sequence": int(contents.sequence),
@@ -49,7 +54,7 @@ def export_contents(
         "themes": _clusters(contents, themes, layers),
         "trends": _trends(trends),
     }
-    write_export(path, facts, tables, format)
+    return facts, tables
 
 
 def items_table(contents: Contents, *, vectors: bool = False) -> pa.Table:
