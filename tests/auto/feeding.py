@@ -4,6 +4,8 @@ import numpy as np
 
 from stream_cluster import Engine
 
+RESHAPING = ("born", "merged", "split", "expired")
+
 
 def feed(engine, X, batch):
     return [engine.ingest(X[start : start + batch]) for start in range(0, len(X), batch)]
@@ -28,7 +30,7 @@ def mixed(*parts, seed=0):
 
 
 def kinds(updates):
-    return [event.kind for update in updates for event in update.events if event.kind != "drift"]
+    return [event.kind for update in updates for event in update.events if event.kind in RESHAPING]
 
 
 def relabels(updates):

@@ -23,7 +23,7 @@ from stream_cluster.clusters.auto.survey import Survey
 from stream_cluster.clusters.method import Hints
 
 # Groups may join by distance alone, up to this share of the distance that chance gives.
-PULL = 0.6
+PULL = 0.7
 
 
 def redrawn(survey: Survey, granularity: float, hints: Hints | None = None) -> tuple[Slots, Array]:
@@ -44,7 +44,8 @@ def redrawn(survey: Survey, granularity: float, hints: Hints | None = None) -> t
     groups = _close_ones_joined(survey, judge, shapes, granularity, hints)
 
     totals = survey.points.totals.copy()
-    totals[:, SQUARES] = network.spread[parts[cell_of]]  # Stands in for the points' vectors.
+    # A stand-in for the points' vectors: each is as far from others as is usual in its part.
+    totals[:, SQUARES] = np.maximum(network.spread[parts[cell_of]], survey.nearest)
     fine = survey.points._replace(totals=totals).moved(parts[cell_of], price[cell_of], 0.0, LOYALTY)
     return commonest(fine, groups[cell_of], totals[:, POINTS])[fine], price[cell_of]
 
@@ -66,7 +67,8 @@ def _close_ones_joined(
         nodes = np.unique(groups[survey.cell_of[survey.related]])
         return joins.pulled(survey.cells, groups, nodes, pulls)
 
-    most = PULL * survey.scale.chance / max(granularity, 1)
+    # Curves pass close to each other without being one, and their votes already link them.
+    most = PULL * survey.scale.chance * (1 - survey.thinness) ** 2 / max(granularity, 1)
     rungs = [groups, *pulled([most * share for share in (0.25, 0.5, 0.75, 1)])]
     if rungs[-1] is not groups:
         chosen = judge.best_within(rungs, guidance(survey, rungs, hints))

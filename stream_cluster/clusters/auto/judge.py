@@ -29,7 +29,7 @@ DISTANCE_POWER = 0.75
 
 # Scores this close are a tie. So today's scale gets this much credit, and rungs that tie are
 # averaged.
-TIE = 0.03
+TIE = 0.05
 
 REGION_GAIN = 0.1  # The share of the whole score that a region must add to get a rung of its own.
 
@@ -92,7 +92,8 @@ class Judge:
         fits = self._silhouettes(rungs) * self._weights * sizes**power
         shares = {id(groups): self._containment(groups) for groups in _distinct(rungs)}
         contained = np.array([shares[id(groups)] for groups in rungs])
-        fits *= np.minimum(contained / CONTAINED, 1)
+        # In an even cloud every small group is one of chance.
+        fits *= contained**2 if self._even else np.minimum(contained / CONTAINED, 1)
         if guidance is not None:
             fits = (np.maximum(fits, 0) + TIE * np.abs(fits).mean()) * guidance[:, None]
         return fits - TIE * changes * np.abs(fits), contained

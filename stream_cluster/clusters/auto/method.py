@@ -34,7 +34,8 @@ class AutoMethod:
     def __init__(self, granularity: float, min_cluster_size: int) -> None:
         self._granularity, self._smallest = granularity, min_cluster_size
         self._groups: Slots = NO_SLOTS
-        self._unused = self._changes = 0
+        self._changes = 0
+        self._unused = self._drawn = 0  # Groups from `_drawn` on were founded since the redraw.
         self._scale: Scale | None = None
         self._survey: Survey | None = None
 
@@ -45,11 +46,7 @@ class AutoMethod:
             self._scale = None
             return Regrouping(NO_SLOTS, NO_SLOTS)
         self._changes += max(len(change.added), len(change.dropped), len(change.reweighted) // 2)
-        if self._scale is not None and len(change.added):
-            neighbors, distances = graph.neighbors[change.added], graph.distances[change.added]
-            cast = votes.votes_of(self._scale, neighbors, distances, graph.distances)
-            self._unused = votes.join(groups, change.added, neighbors, cast, self._unused)
-        moved = change.added
+        moved = change.added if self._scale is None else self._join(graph, change.added)
         if self._scale is None or self._changes >= redraw_after(graph.size) or change.urgent:
             moved = distinct(np.concatenate([moved, self._redraw(graph, change)]))
         return Regrouping(moved, groups[moved])
@@ -57,7 +54,7 @@ class AutoMethod:
     def restart(self, graph: Graph, groups: Slots) -> None:
         live = where(graph.weights > 0)
         self._groups, self._changes = groups, 0
-        self._unused = int(groups.max(initial=NOISE)) + 1
+        self._unused = self._drawn = int(groups.max(initial=NOISE)) + 1
         self._scale = Scale.of(graph, live, graph.distances[live, 0])
 
     def place(self, graph: Graph, neighbors: Slots, distances: Floats) -> Slots:
@@ -76,6 +73,21 @@ class AutoMethod:
         self._unused += 1
         return Regrouping(slots, self._groups[slots])
 
+    def _join(self, graph: Graph, arrivals: Slots) -> Slots:
+        """Returns them, and the earlier points that a group founded since the redraw takes in."""
+        assert self._scale is not None
+        groups, neighbors = self._groups, graph.neighbors[arrivals]
+        cast = votes.votes_of(self._scale, neighbors, graph.distances[arrivals], graph.distances)
+        self._unused = votes.join(groups, arrivals, neighbors, cast, self._unused)
+        founding = groups[arrivals] >= self._drawn
+        if not founding.any():
+            return arrivals
+        near = distinct(neighbors[founding][cast[founding] > 0])
+        wanted = self.place(graph, graph.neighbors[near], graph.distances[near])
+        drawn_in = (wanted >= self._drawn) & (wanted != groups[near])
+        groups[near[drawn_in]] = wanted[drawn_in]
+        return distinct(np.concatenate([arrivals, near[drawn_in]]))
+
     def _redraw(self, graph: Graph, change: GraphChange) -> Slots:
         """Returns the points whose group changed."""
         held = firmness(graph)
@@ -85,7 +97,7 @@ class AutoMethod:
         self._survey, self._scale, self._changes = survey, survey.scale, 0
         old = self._groups[survey.live]
         new = self._groups[survey.live] = _numbered_like(groups, old)
-        self._unused = int(new.max()) + 1
+        self._unused = self._drawn = int(new.max()) + 1
         return np.asarray(survey.live[new != old])
 
 

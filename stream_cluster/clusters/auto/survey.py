@@ -52,7 +52,9 @@ class Survey:
             self.scale = self.scale._replace(unrelated=self.scale.copy)
         self.thinness = _thinness(spread(lists.distances, SAMPLE), self.scale.cosine)
         self.slots, self.copies = lists.slots, lists.copies
-        self.related = half_squared(lists.distances[:, 0], self.scale.cosine) < self.scale.unrelated
+        nearest = half_squared(lists.distances[:, 0], self.scale.cosine)
+        self.related = nearest < self.scale.unrelated
+        self.nearest = np.minimum(nearest / self.scale.typical, 1)
 
         self.present = renumbered(groups[self.slots] + 1)
         settled = (np.bincount(self.present, self.copies) >= smallest)[self.present]
@@ -111,8 +113,8 @@ class Survey:
 def _thinness(distances: Floats, cosine: bool) -> float:
     """Near 1 where points lie along curves, and 0 from four dimensions on.
 
-    In d dimensions a list's first squared distance is about 16 ** (-2 / d) of its last.
+    In d dimensions the second neighbour's squared distance is about 4 ** (-2 / d) of the eighth's.
     """
-    ends = half_squared(distances[:, [0, -1]], cosine)
+    ends = half_squared(distances[:, [1, 7]], cosine)
     ends = ends[np.isfinite(ends[:, 1]) & (ends[:, 1] > 0)]
-    return max(1 - 4 * float(np.median(ends[:, 0] / ends[:, 1])), 0.0) if len(ends) else 0.0
+    return max(1 - 2 * float(np.median(ends[:, 0] / ends[:, 1])), 0.0) if len(ends) else 0.0
