@@ -61,9 +61,10 @@ function correctionButtons(cluster, ticked) {
 }
 
 function askRename(group) {
+  const isTaught = updater.taught.categories.includes(group.name);
   ask({
     title: `Rename ${quoted(group)}`,
-    help: "Everyone sees the name. Leave it empty to go back to keywords.",
+    help: `Everyone sees the name. Leave it empty to go back to keywords${isTaught ? " and withdraw the category" : ""}.`,
     fields: [textField("Name", { name: "name", value: group.name ?? "", onfocus: ({ target }) => target.select() })],
     verb: "Rename",
     submit: ({ name }) => correct({ op: "rename", cluster: group.id, name: name.trim() || null }, "Renamed."),

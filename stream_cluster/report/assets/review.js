@@ -72,21 +72,31 @@ class TaughtList {
     if (!corrections.length) byId("taught").append(element("li", { className: "empty" }, "Nothing yet."));
   }
 
-  row({ op, name, clusters, items, withdraw }) {
+  subject({ op, name, clusters, items, same, withdraw }, key) {
+    if (op === "answer") {
+      data.itemById ??= new Map(data.items.map((item) => [item.id, item]));
+      const quote = (id) => `“${clip(itemLabel(data.itemById.get(String(id)) ?? { id }), 70)}”`;
+      return [`${quote(withdraw.a)} and ${quote(withdraw.b)} ${same ? "belong" : "do not belong"} together`];
+    }
+    const cluster = clusters.map(clusterOf).find(({ ended }) => !ended);
+    const size = note(` · ${items ? counted(items, "item") : "no items now"}`);
+    return [cluster ? clusterLink(cluster, { key: `${key} cluster` }) : (name ?? "Unnamed"), size];
+  }
+
+  row(correction) {
+    const { op, withdraw } = correction;
     const key = toJson(withdraw);
-    const living = data.clusters.filter(({ id }) => clusters.includes(id));
-    const links = living.flatMap((cluster, place) => [place ? " and " : "", clusterLink(cluster, { key: `${key} ${cluster.id}` })]);
-    const subject = links.length ? links : [name ? `${name} (no items now)` : "No items now"];
+    const subject = this.subject(correction, key);
     const confirm = () => ask({
       title: `Withdraw this ${TAUGHT[op].toLowerCase()}?`,
       help: "Its items stay, and are grouped automatically again.",
-      fields: [element("p", { dir: "auto" }, ...subject.map((part) => part.textContent ?? part))],
+      fields: [element("p", { className: "text", dir: "auto" }, ...subject.map((part) => part.textContent ?? part))],
       verb: "Withdraw",
       submit: () => correct(withdraw, "Withdrawn."),
     });
     return element("li", {},
       note(TAUGHT[op]),
-      element("span", { className: "text" }, ...subject, items > 0 && note(` · ${counted(items, "example")}`)),
+      element("span", { className: "text" }, ...subject),
       service.canChange && textButton("Withdraw", confirm, { key }));
   }
 }
