@@ -83,10 +83,10 @@ def lasting(engine: Engine) -> list[dict[str, Any]]:
         lessons, answers = core.corrections.lessons(), core.corrections.answers()
     return [
         {
-            "op": "teach" if lesson.kind == "category" else lesson.kind,
+            "op": {"category": "teach", "scale": "answer"}.get(lesson.kind, lesson.kind),
             "name": lesson.name,
             "clusters": [lesson.cluster] if lesson.cluster >= 0 else [],
-            "items": lesson.size,
+            "items": lesson.examples if lesson.kind == "scale" else lesson.size,
             "withdraw": {"op": "forget", "lesson": lesson.id},
         }
         for lesson in lessons

@@ -5,6 +5,7 @@ MAX_ID_BYTES = 4_096
 MAX_NAME_CHARACTERS = 200  # Of a cluster's name.
 MAX_LESSONS = 2_000  # Taught categories; and as many merges and splits that last.
 MAX_EXAMPLES = 64  # Vectors kept for one category, or for one side of a merge or split.
+MAX_KEPT_ANSWERS = 256  # The latest, which go on setting the scale once their items have left.
 MAX_MATCHES = 1_000  # For one vector of a query.
 MAX_METADATA_BYTES = 1 << 20
 

@@ -115,9 +115,9 @@ class Lesson:
     """Something that a person taught, and that lasts until it is forgotten."""
 
     id: int  # For `forget`. It is no cluster's id, and is never reused.
-    kind: Literal["category", "merge", "split"]
+    kind: Literal["category", "merge", "split", "scale"]
     name: str | None  # A category's.
-    cluster: int  # A category keeps its own with no items. The others then have -1.
+    cluster: int  # A category keeps its own with no items. Otherwise -1 if there is none.
     size: int
     examples: int  # The vectors that are kept for it.
 

@@ -180,6 +180,8 @@ def _export(folder: Path) -> tuple[dict[str, Any], Layers]:
         "bytes": sum(table["bytes"] for table in manifest["tables"].values()),
         **{name: manifest[name] for name in (*names, "vectors")},
     }
+    if "spaces" in manifest:  # Cluster ids repeat across spaces.
+        return facts | {"spaces": manifest["spaces"]}, [[]]
     return facts, [exported_clusters(folder, manifest), *exported_themes(folder, manifest)]
 
 

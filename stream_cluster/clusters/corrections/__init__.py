@@ -1,20 +1,22 @@
 """A person's corrections, laid over the method's groups.
 
 `requests` checks a correction. The `ledger` holds what it says about particular items, and the
-`lessons` what outlasts them; only these two are saved. `shaping` turns both into shown groups, and
-`questions` picks what to ask next.
+`lessons` and `verdicts` what outlasts them; only these are saved. `shaping` turns them into shown
+groups, and `questions` picks what to ask next.
 """
 
 from typing import Any
 
 from stream_cluster.base.results import Event, EventKind, Lesson
 from stream_cluster.base.types import NOISE, Array, ItemId
+from stream_cluster.clusters.corrections.guide import Guide
 from stream_cluster.clusters.corrections.ledger import Ledger
-from stream_cluster.clusters.corrections.lessons import Lessons
+from stream_cluster.clusters.corrections.lessons import NO_LESSON, Lessons
 from stream_cluster.clusters.corrections.questions import choose
 from stream_cluster.clusters.corrections.requests import Requests
 from stream_cluster.clusters.corrections.shaping import Shaping
 from stream_cluster.clusters.corrections.teaching import Teaching
+from stream_cluster.clusters.corrections.verdicts import Verdicts
 from stream_cluster.clusters.method import Graph
 from stream_cluster.clusters.partition import Decisions, Partition
 from stream_cluster.clusters.views import LiveGraph
@@ -25,7 +27,8 @@ class Corrections:
     def __init__(self, window: Window, partition: Partition) -> None:
         self._window, self._partition, self._ledger = window, partition, Ledger(window)
         self._lessons = Lessons(window, self._ledger)
-        self._requests = Requests(window, partition, self._ledger, self._lessons)
+        self._verdicts = Verdicts(self._lessons)
+        self._requests = Requests(window, partition, self._ledger, self._lessons, self._verdicts)
         self._revision = 0
 
     def __bool__(self) -> bool:
@@ -33,7 +36,8 @@ class Corrections:
 
     def shaping(self, live: LiveGraph) -> Shaping:
         """The deciding side. A new one is needed after a load or a replay."""
-        return Shaping(live, self._partition, self._ledger, self._lessons)
+        guide = Guide(live, self._ledger, self._lessons, self._verdicts)
+        return Shaping(live, self._partition, self._ledger, self._lessons, guide)
 
     def check(self, request: dict[str, Any]) -> dict[str, Any]:
         """Refuse a request, or turn it into a msgpack-able record. Changes nothing."""
@@ -43,8 +47,8 @@ class Corrections:
         """What a checked request brings about that no regrouping will show."""
         events, time = [], self._window.clock
         for number in [record["lesson"]] if record["op"] == "forget" else record.get("ended", ()):
-            entry = self._lessons.entries[number]
-            if entry.name is not None and entry.cluster in self._partition.lasting:
+            entry = self._lessons.entries.get(number)
+            if entry and entry.name is not None and entry.cluster in self._partition.lasting:
                 size = self._partition.sizes[entry.cluster]
                 kind: EventKind = "renamed" if size else "expired"
                 events.append(Event(kind=kind, cluster=entry.cluster, size=size, time=time))
@@ -60,6 +64,7 @@ class Corrections:
 
     def lapse(self, rows: Rows | None, removals: Array | None, change: WindowChange) -> None:
         """After every change of the window."""
+        self._verdicts.lapse(rows, removals)
         if self:
             self._ledger.lapse(change)
             self._lessons.lapse(rows, removals, change)
@@ -75,7 +80,14 @@ class Corrections:
             self._note_lasting()
 
     def lessons(self) -> tuple[Lesson, ...]:
-        return self._lessons.listed(self._partition.sizes)
+        lessons, verdicts = self._lessons.listed(self._partition.sizes), self._verdicts
+        if verdicts.number == NO_LESSON:
+            return lessons
+        kept = 2 * len(verdicts.pairs)
+        scale = Lesson(
+            id=verdicts.number, kind="scale", name=None, cluster=NOISE, size=0, examples=kept
+        )
+        return tuple(sorted([*lessons, scale], key=lambda lesson: lesson.id))
 
     def answers(self) -> list[tuple[ItemId, ItemId, bool]]:
         return [(*pair, answer.same) for pair, answer in self._ledger.answers.items()]
@@ -90,11 +102,12 @@ class Corrections:
         return [(a, b) for a, b, slots in asked if not self._requests.is_taught(*slots)]
 
     def record(self) -> dict[str, Any]:
-        return self._ledger.record() | self._lessons.record()
+        return self._ledger.record() | self._lessons.record() | self._verdicts.record()
 
     def restore(self, record: dict[str, Any]) -> None:
         self._ledger.restore(record)
         self._lessons.restore(record)
+        self._verdicts.restore(record)
         self._note_lasting()
 
     def _note_lasting(self) -> None:

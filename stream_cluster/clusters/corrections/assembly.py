@@ -5,18 +5,16 @@ unless that would unite two that are held apart. So a group breaks only where it
 weakest contacts.
 """
 
-import itertools
 from collections import defaultdict
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_cluster.base.types import Array, Labels, Slots
+from stream_cluster.clusters.corrections import disjoint
 from stream_cluster.clusters.corrections.ledger import NO_SIDE, Ledger
 from stream_cluster.clusters.corrections.peaks import Forest, cut
 from stream_cluster.compute.arrays import where
-from stream_cluster.compute.union_find import singletons, union
 
 # A piece with less of its border inside its own group may leave without taking the group along.
 _INTERIOR_SHARE = 0.95
@@ -63,85 +61,43 @@ def divide(forest: Forest, ledger: Ledger) -> tuple[Labels, dict[int, Division]]
 
 
 class Assembly:
-    """Disjoint sets of pieces. Bit masks say which sets may never meet."""
+    """Disjoint sets of pieces, which start as the ledger demands."""
 
     def __init__(self, ledger: Ledger, piece_of: Labels, sides: Slots) -> None:
         """`piece_of` is by slot, and read only where there are answers. `sides` is by piece."""
-        count = len(sides)
-        self._root, self._ring, self._size = singletons(count)
-        self._marks, self._bans, self._next_mark = [0] * count, [0] * count, 1
-        self._has_body = [False] * count
-        self._impose(ledger, piece_of, sides)
-
-    def apart(self, a: int, b: int) -> bool:
-        a, b = self._root[a], self._root[b]
-        return bool(self._marks[a] & self._bans[b] or self._marks[b] & self._bans[a])
-
-    def rejoin(self, divisions: list[Division], starts: list[int]) -> None:
-        """Division i holds the pieces from `starts[i]` on."""
-        contacts = np.concatenate(
-            [d.contacts + at for d, at in zip(divisions, starts, strict=False)]
-        )
-        strengths = np.concatenate([division.strengths for division in divisions])
-        interior = np.concatenate([division.interior for division in divisions])
-        sets = self.sets()
-        for body in starts[:-1]:
-            self._has_body[sets[body]] = True
-        # A loose piece that is tied to another lets that one find its body first.
-        waits = (np.bincount(sets)[sets[: len(interior)]] > 1) & ~interior
-        is_interior = interior.tolist()
-        for a, b in contacts[np.lexsort((-strengths, waits[contacts[:, 1]]))].tolist():
-            self._join_if_allowed(a, b, is_interior[b])
-
-        # Pieces of a group that do not touch still belong together.
-        for start, end in itertools.pairwise(starts):
-            largest = {self._root[piece]: piece for piece in reversed(range(start, end))}
-            separate: list[int] = []
-            for piece in sorted(largest.values()):
-                if not any(self._join_if_allowed(a, piece, is_interior[piece]) for a in separate):
-                    separate.append(piece)
-
-    def sets(self) -> Labels:
-        return self._root.astype(np.int64)
-
-    def _impose(self, ledger: Ledger, piece_of: Labels, sides: Slots) -> None:
-        answers = np.array([*ledger.answers.values()], np.int64).reshape(-1, 3)
+        answers = ledger.answer_table()
         ends, same = piece_of[answers[:, :2]], answers[:, 2] == 1
-        for a, b in ends[same].tolist():
-            self._join(a, b)
-        for a, b in ends[~same].tolist():
-            self._keep_apart([a], [b])
+        together, apart = [ends[same]], [ends[~same]]
         on_side = defaultdict(list)
         for piece in where(sides != NO_SIDE).tolist():
             on_side[int(sides[piece])].append(piece)
         for number, side in ledger.sides.items():
-            pieces = on_side[number]
-            if side.bound:
-                for piece in pieces[1:]:
-                    self._join(pieces[0], piece)
-                self._keep_apart(pieces, (p for other in side.apart for p in on_side[other]))
+            if side.bound and (pieces := on_side[number]):
+                others = [piece for other in side.apart for piece in on_side[other]]
+                together.append(_pairs(pieces[0], pieces[1:]))
+                apart.append(_pairs(pieces[0], others))
+        self._sets = disjoint.Sets.of(len(sides), np.concatenate(together), np.concatenate(apart))
 
-    def _keep_apart(self, pieces: Iterable[int], others: Iterable[int]) -> None:
-        mark, self._next_mark = self._next_mark, self._next_mark << 1
-        for piece in pieces:
-            self._marks[self._root[piece]] |= mark
-        for piece in others:
-            self._bans[self._root[piece]] |= mark
+    def apart(self, a: int, b: int) -> bool:
+        return disjoint.are_apart(self._sets, a, b)
 
-    def _join_if_allowed(self, a: int, b: int, interior: bool) -> bool:
-        a, b = self._root[a], self._root[b]
-        if a == b:
-            return True
-        if self.apart(a, b) or (self._has_body[a] and self._has_body[b] and not interior):
-            return False
-        self._join(a, b)
-        return True
+    def rejoin(self, divisions: list[Division], starts: Labels) -> None:
+        """Division i holds the pieces from `starts[i]` on."""
+        counts = [len(division.contacts) for division in divisions]
+        contacts = np.concatenate([division.contacts for division in divisions])
+        contacts += starts[:-1].repeat(counts)[:, None]
+        strengths = np.concatenate([division.strengths for division in divisions])
+        interior = np.concatenate([division.interior for division in divisions])
+        sets = self.sets()
+        self._sets.has_body[sets[starts[:-1]]] = True
+        # A loose piece that is tied to another lets that one find its body first.
+        waits = (np.bincount(sets)[sets[: len(interior)]] > 1) & ~interior
+        order = np.argsort(waits[contacts[:, 1]] * (1 + strengths.max(initial=0)) - strengths)
+        disjoint.rejoin(self._sets, contacts.take(order, axis=0), interior, starts)
 
-    def _join(self, a: int, b: int) -> None:
-        a, b = self._root[a], self._root[b]
-        union(self._root, self._ring, self._size, a, b)
-        if self._root[a] != a:
-            a, b = b, a
-        self._marks[a] |= self._marks[b]
-        self._bans[a] |= self._bans[b]
-        self._has_body[a] |= self._has_body[b]
+    def sets(self) -> Labels:
+        return self._sets.root.astype(np.int64)
+
+
+def _pairs(piece: int, others: list[int]) -> Labels:
+    return np.array([(piece, other) for other in others], np.int64).reshape(-1, 2)

@@ -13,6 +13,8 @@ _Trail = dict[int, tuple[int, str] | None]  # Node -> the node before it, and wh
 
 def against_answer(ledger: Ledger, a: int, b: int, same: bool) -> list[str]:
     """A chain of corrections from point `a` to point `b` that implies the opposite, if any."""
+    if not ledger.held(np.array([a, b], np.int32)).all():  # No chain ends at a free point.
+        return []
     ties = _ties(ledger, a, b)
     from_a = _spread(ties, a)
     if b in from_a or not same:

@@ -44,12 +44,9 @@ class Examples:
 
         # An example that has expired is *at home* with the point that is nearest to it.
         self.live = self.homes >= 0
-        self.surrounded = self.live.copy()  # Whether that point would list it.
+        self.surrounded = self.live.copy()
         if len(gone := where(~self.live)):
-            lists = live.graph.nearest(given[gone], live.window.points.oldest_copy)
-            self.homes[gone] = homes = lists.neighbors[:, 0]
-            listed = np.where(live.neighbors[homes] >= 0, live.distances[homes], 0)
-            self.surrounded[gone] = lists.distances[:, 0] <= listed.max(axis=1)
+            self.homes[gone], self.surrounded[gone] = homes_of(live, given[gone])
         self.gaps = halved_squares(self.vectors - self.of(self.homes))
 
         self.sums = sums_by(self.rows, self.vectors, len(entries))
@@ -72,6 +69,14 @@ class Examples:
         with np.errstate(over="ignore"):
             vectors *= np.float32(self._scale.typical**-0.5)
         return np.asarray(vectors.clip(-_FARTHEST, _FARTHEST, out=vectors))
+
+
+def homes_of(live: LiveGraph, vectors: Floats) -> tuple[Slots, Array]:
+    """The point nearest to each vector, and whether that point would list it as a neighbour."""
+    lists = live.graph.nearest(vectors, live.window.points.oldest_copy)
+    homes = lists.neighbors[:, 0]
+    listed = np.where(live.neighbors[homes] >= 0, live.distances[homes], 0)
+    return homes, lists.distances[:, 0] <= listed.max(axis=1)
 
 
 def sampled(slots: Slots, sets: Slots) -> Slots:

@@ -1,25 +1,28 @@
 """Turn categories and answers into hints, which tell the method at what scale a person thinks.
 
-Examples that have expired go on counting, through the points that now lie where they did.
+Those whose items have expired go on counting, through the points that now lie where they did.
 """
 
 import numpy as np
 
 from stream_cluster.base.types import NOISE, Array
-from stream_cluster.clusters.corrections.examples import Examples
+from stream_cluster.clusters.corrections.examples import Examples, homes_of
 from stream_cluster.clusters.corrections.ledger import Ledger
-from stream_cluster.clusters.corrections.lessons import Lessons
+from stream_cluster.clusters.corrections.lessons import Lessons, vectors_of
+from stream_cluster.clusters.corrections.verdicts import FEWEST_ANSWERS, Verdicts
 from stream_cluster.clusters.method import Hints
 from stream_cluster.clusters.views import LiveGraph
 from stream_cluster.compute.arrays import spread
 
-_FEWEST_ANSWERS = 16  # Fewer are about their own items, and no sample of the window.
 _NEWS = 1.25  # The growth in what is known that is worth a redraw at once.
 _MOST_EXAMPLES = 512  # Their pairs are judged on every rung.
 
 
 class Guide:
-    def __init__(self, live: LiveGraph, ledger: Ledger, lessons: Lessons) -> None:
+    def __init__(
+        self, live: LiveGraph, ledger: Ledger, lessons: Lessons, verdicts: Verdicts
+    ) -> None:
+        self._verdicts = verdicts
         self._live, self._ledger, self._lessons = live, ledger, lessons
         self._revision, self._taught = -1, 0
         self._acted_on = self._known()
@@ -33,20 +36,29 @@ class Guide:
     def hints(self) -> Hints | None:
         if not self._known():
             return None
-        answers = np.array([*self._ledger.answers.values()], np.int32).reshape(-1, 3)
-        pairs = [answers if len(answers) >= _FEWEST_ANSWERS else answers[:0]]
+        answers = np.concatenate([self._ledger.answer_table(), self._lapsed_answers()])
+        pairs = [answers if len(answers) >= FEWEST_ANSWERS else answers[:0]]
         if self._taught:
             pairs.append(self._pairs_of_examples())
         one, other, same = np.concatenate(pairs).T
         return Hints(one, other, same == 1)
 
     def _known(self) -> int:
-        lessons, answers = self._lessons, len(self._ledger.answers)
+        lessons, answers = self._lessons, max(len(self._ledger.answers), len(self._verdicts.pairs))
         if self._revision != lessons.revision:
             counts = [len(lessons.entries[n].examples) for n in lessons.categories().values()]
             # One category says what belongs together, but not where that ends.
             self._revision, self._taught = lessons.revision, sum(counts) * (len(counts) > 1)
-        return self._taught + answers * (answers >= _FEWEST_ANSWERS)
+        return self._taught + answers * (answers >= FEWEST_ANSWERS)
+
+    def _lapsed_answers(self) -> Array:
+        lapsed = [v for pair, v in self._verdicts.pairs.items() if pair not in self._ledger.answers]
+        if not lapsed:
+            return np.empty((0, 3), np.int64)
+        packed = (vector for verdict in lapsed for vector in verdict[:2])
+        homes, surrounded = homes_of(self._live, vectors_of(packed, len(lapsed[0].a) // 4))
+        pairs = np.column_stack([homes.reshape(-1, 2), [verdict.same for verdict in lapsed]])
+        return np.asarray(pairs[surrounded.reshape(-1, 2).all(axis=1)])
 
     def _pairs_of_examples(self) -> Array:
         live, lessons = self._live, self._lessons

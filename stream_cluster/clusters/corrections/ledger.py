@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from stream_cluster.base.conversions import objects
-from stream_cluster.base.types import Array, ItemId, Slots
+from stream_cluster.base.types import Array, ItemId, Labels, Slots
 from stream_cluster.compute.arrays import distinct, grown, where
 from stream_cluster.window import Window, WindowChange
 
@@ -46,6 +46,7 @@ class Ledger:
         self._window = window
         self._next_side = 0
         self.answers: dict[Pair, Answer] = {}
+        self._table: Labels | None = None
         self.sides: dict[int, Side] = {}
         # By slot, and empty until the first correction.
         self.pins: Slots = np.empty(0, np.int32)  # Answers about the point.
@@ -62,6 +63,12 @@ class Ledger:
             self.pins = grown(self.pins, capacity, 0)
             self.side_of = grown(self.side_of, capacity, NO_SIDE)
             self._revised = grown(self._revised, capacity, False)
+
+    def answer_table(self) -> Labels:
+        """(answers, 3): the two points, and 1 for "same"."""
+        if self._table is None:
+            self._table = np.array([*self.answers.values()], np.int64).reshape(-1, 3)
+        return self._table
 
     def held(self, slots: Slots) -> Array:
         """Whether a correction names each of these points."""
@@ -92,9 +99,12 @@ class Ledger:
             a, b = self.slots_of(list(pair)).tolist()
             self.answers[pair] = Answer(a, b, same)
             self._pin(self.answers[pair], 1)
+            if self._table is not None:
+                self._table = np.append(self._table, [[a, b, same]], axis=0)
 
     def withdraw(self, pair: Pair) -> None:
         self._pin(self.answers.pop(pair), -1)
+        self._table = None
 
     def bind(self, slots: Slots, origin: str, lesson: int) -> None:
         """Hold these points together, whatever sides they were on."""

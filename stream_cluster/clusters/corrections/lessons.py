@@ -73,8 +73,12 @@ class Lessons:
                 titles[root] = number
         return titles
 
+    def new_number(self) -> int:
+        self._next += 1
+        return self._next - 1
+
     def add(self, entry: Entry) -> int:
-        number, self._next = self._next, self._next + 1
+        number = self.new_number()
         self.entries[number] = entry
         self.revision += 1
         return number
@@ -89,7 +93,7 @@ class Lessons:
         entry = self.entries[number]
         self.drop_examples(ids)
         self._owners |= dict.fromkeys(ids, number)
-        entry.examples |= zip(ids, map(_packed, vectors), strict=True)
+        entry.examples |= zip(ids, map(packed, vectors), strict=True)
         if len(entry.examples) > limits.MAX_EXAMPLES:
             unlike = list({vector: id for id, vector in entry.examples.items()}.values())
             kept = spread(np.arange(len(unlike)), limits.MAX_EXAMPLES).tolist()
@@ -151,7 +155,7 @@ class Lessons:
                 [
                     id
                     for id, row in sent.items()
-                    if self.entries[self._owners[id]].examples[id] != _packed(rows.vectors[row])
+                    if self.entries[self._owners[id]].examples[id] != packed(rows.vectors[row])
                 ]
             )
 
@@ -217,5 +221,5 @@ def vectors_of(examples: Iterable[bytes], dimension: int) -> Floats:
     return np.frombuffer(b"".join(examples), "<f4").reshape(-1, dimension).astype(np.float32)
 
 
-def _packed(vector: Floats) -> bytes:
+def packed(vector: Floats) -> bytes:
     return (vector + np.float32(0)).astype("<f4").tobytes()  # Adding 0 makes -0.0 equal 0.0.

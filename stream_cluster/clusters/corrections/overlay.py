@@ -146,7 +146,7 @@ class Overlay:
 
         assembly = Assembly(self._ledger, piece_of, sides)
         if divisions:
-            assembly.rejoin(divisions, starts.tolist())
+            assembly.rejoin(divisions, starts)
         sets = assembly.sets()
         self._table = self._numbers(sets, sets[bodies], groups, held, sets[piece_of[held]])[sets]
         bound = [number for number, side in self._ledger.sides.items() if side.bound]

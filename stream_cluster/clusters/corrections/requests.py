@@ -18,6 +18,7 @@ from stream_cluster.clusters.corrections import conflicts
 from stream_cluster.clusters.corrections.ledger import NO_SIDE, Answer, Ledger, Pair, pair_of
 from stream_cluster.clusters.corrections.lessons import NO_LESSON, Lessons
 from stream_cluster.clusters.corrections.teaching import Teaching
+from stream_cluster.clusters.corrections.verdicts import Verdicts
 from stream_cluster.clusters.partition import Partition
 from stream_cluster.compute.arrays import distinct, where
 from stream_cluster.window import Window
@@ -28,9 +29,14 @@ _MOST_NAMED = 100
 
 class Requests:
     def __init__(
-        self, window: Window, partition: Partition, ledger: Ledger, lessons: Lessons
+        self,
+        window: Window,
+        partition: Partition,
+        ledger: Ledger,
+        lessons: Lessons,
+        verdicts: Verdicts,
     ) -> None:
-        self._lessons = lessons
+        self._lessons, self._verdicts = lessons, verdicts
         self._window, self._partition, self._ledger = window, partition, ledger
 
     def check(self, request: Record) -> Record:
@@ -84,6 +90,8 @@ class Requests:
             for lesson in record["ended"]:
                 self._forget(lesson)
             teaching.teach(record["ids"], record["names"])
+        elif op == "forget" and record["lesson"] == self._verdicts.number:
+            self._verdicts.drop(self._verdicts.pairs.keys())
         elif op == "forget":
             self._forget(record["lesson"])
         elif op == "merge":
@@ -98,9 +106,11 @@ class Requests:
                 leaving, self._left_behind(leaving), origin, teaching.split(leaving, cluster)
             )
         elif op == "answer":
-            ledger.answer(pair_of(record["a"], record["b"]), record["same"])
+            ledger.answer(pair := pair_of(record["a"], record["b"]), record["same"])
+            self._verdicts.add(pair, teaching.vectors(list(pair)), record["same"])
         elif (pair := pair_of(record["a"], record["b"])) in ledger.answers:
             ledger.withdraw(pair)
+            self._verdicts.drop({pair})
         else:
             side = self._deciding_side(ledger.slots_of(list(pair)))
             lesson = ledger.sides[side].lesson
@@ -157,6 +167,8 @@ class Requests:
         else:
             is_id = isinstance(given, Integral) and not isinstance(given, bool)
             number = int(given) if is_id else NO_LESSON
+        if number == self._verdicts.number != NO_LESSON:
+            return number
         entry = self._lessons.entries.get(number)
         if entry is None or entry.kind in ("part", "rest"):
             raise InputError(

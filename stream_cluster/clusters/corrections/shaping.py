@@ -23,13 +23,13 @@ from stream_cluster.compute.arrays import NO_SLOTS, distinct, where
 
 class Shaping:
     def __init__(
-        self, live: LiveGraph, partition: Partition, ledger: Ledger, lessons: Lessons
+        self, live: LiveGraph, partition: Partition, ledger: Ledger, lessons: Lessons, guide: Guide
     ) -> None:
         self._live, self._partition = live, partition
         self._ledger, self._lessons = ledger, lessons
         self._overlay: Overlay | None = None
         self._sorter = Sorter(live, partition, ledger, lessons, resumed=True) if lessons else None
-        self._guide = Guide(live, ledger, lessons)
+        self._guide = guide
         self._roots = NO_SLOTS  # Shown groups, as are the keys of the next.
         self._titles: dict[int, int] = {}
         self.settled: dict[int, int] = {}  # The lessons whose cluster the last change set.

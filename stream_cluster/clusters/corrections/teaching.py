@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from stream_cluster.base import limits
-from stream_cluster.base.types import NOISE, Array, ItemId, Slots
+from stream_cluster.base.types import NOISE, Array, Floats, ItemId, Slots
 from stream_cluster.clusters.corrections.ledger import Ledger
 from stream_cluster.clusters.corrections.lessons import NO_LESSON, Entry, Kind, Lessons
 from stream_cluster.clusters.partition import Partition
@@ -65,6 +65,9 @@ class Teaching:
             self._sampled("rest", split, staying[lessons.pins[staying] == NO_LESSON])
         lessons.trim()
         return split
+
+    def vectors(self, ids: list[ItemId]) -> Floats:
+        return self._live.graph.space.take(self._ledger.slots_of(ids))
 
     def _name_corrected_clusters(self, slots: Slots, categories: list[int]) -> Array:
         """A merged or split-off cluster whose examples agree goes to their category whole."""
