@@ -64,7 +64,7 @@ def _is_saved(source: Path) -> bool:
 
 def _saved(source: Path, job: FileJob, context: typer.Context) -> "Contents":
     from stream_cluster.report.contents import from_export
-    from stream_cluster.state.export import find_export
+    from stream_cluster.state.export import find_export, read_manifest
 
     for name in sorted(job.values().keys() - {"text_field", "space"}):
         if source_of(context, name) == "COMMANDLINE":
@@ -73,8 +73,11 @@ def _saved(source: Path, job: FileJob, context: typer.Context) -> "Contents":
                 "already clustered. Leave the flag out."
             )
     if exported := find_export(source):
-        if job.space is not None:
-            raise InputError(f"{source} is an export, which has no spaces. Leave out --space.")
+        if job.space is not None or "spaces" in read_manifest(exported):
+            raise InputError(
+                f"{source} is an export, and a report on one space needs a checkpoint or a state "
+                "folder with --space, or that space's own export without."
+            )
         return from_export(exported)
 
     from stream_cluster.cli.saved import open_saved

@@ -1,10 +1,12 @@
 import threading
+import time
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from stream_cluster import Engine, InputError, Spaces, StreamClusterError
+from stream_cluster.clusters import refresh
 from tests.spaces.streams import all_labels, labels_of, rows_of, tenant_batches, told
 from tests.support import blob
 
@@ -113,6 +115,21 @@ def test_threads_and_files_do_not_grow_with_the_spaces(tmp_path):
     spaces.save(tmp_path / "saved")
     assert threading.active_count() <= threads
     assert len(list((tmp_path / "saved").iterdir())) == 3
+
+
+def test_background_refreshes_do_not_grow_with_the_spaces(monkeypatch):
+    counts, draw = [], refresh.draw
+
+    def slow_draw(*arguments):
+        time.sleep(0.02)
+        counts.append(threading.active_count())
+        return draw(*arguments)
+
+    monkeypatch.setattr(refresh, "draw", slow_draw)
+    threads = threading.active_count()
+    with Spaces(refresh_every=10, n_jobs=1) as spaces:
+        spaces.ingest(blob(0, 400), spaces=np.arange(400) % 20)
+    assert len(counts) >= 18 and max(counts) <= threads + 2
 
 
 def test_settings_reach_present_and_future_spaces():

@@ -42,11 +42,14 @@ class Census:
     def __init__(self) -> None:
         self.facts: dict[str, Facts] = {}
         self.items = self.clusters = 0
+        self.sequence = self.items_seen = 0  # A drop takes nothing off these.
 
     def note(self, name: str, facts: Facts) -> None:
         before, self.facts[name] = self.facts.get(name, NO_FACTS), facts
         self.items += facts.items - before.items
         self.clusters += facts.clusters - before.clusters
+        self.sequence += max(facts.sequence - before.sequence, 0)
+        self.items_seen += max(facts.items_seen - before.items_seen, 0)
 
     def forget(self, name: str) -> None:
         self.note(name, NO_FACTS)

@@ -15,6 +15,8 @@ from stream_cluster.base.space_names import SpaceName
 from stream_cluster.engine.capture import restore
 from stream_cluster.engine.engine import Engine
 from stream_cluster.engine.safety import FairLock
+from stream_cluster.engine.schedule import Watched
+from stream_cluster.engine.snapshot import Snapshot
 from stream_cluster.engine.spaces.census import Facts
 from stream_cluster.engine.spaces.host import A, R
 from stream_cluster.engine.spaces.many import LIMITS, ManyEngines
@@ -26,7 +28,7 @@ class Captured(Protocol):
     def write(self, path: str | os.PathLike[str]) -> None: ...
 
 
-class Engines(Protocol):
+class Engines(Watched, Protocol):
     spaced: bool
     lock: FairLock  # That of every space's engine too.
 
@@ -133,6 +135,17 @@ class OneEngine:
     @property
     def cluster_count(self) -> int:
         return self.facts(None).clusters
+
+    @property
+    def sequence(self) -> int:
+        return self.engine.sequence
+
+    @property
+    def n_items_seen_(self) -> int:
+        return self.engine.n_items_seen_
+
+    def snapshot(self) -> Snapshot:
+        return self.engine.snapshot()
 
     def refusal(self, new_spaces: int) -> str | None:
         return "it names a space, but this stream has none" if new_spaces else None

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
+from threading import Thread
 from typing import Any, Protocol, TypeVar
 
 from stream_cluster.base.results import Update
@@ -74,6 +75,8 @@ class _Member(Internal):
     def change(self, *arguments: Any, **named: Any) -> Update:
         update = super().change(*arguments, **named)
         self._host.changed(self._name, self.core)
+        if self.core.settings.refresh_every is not None:
+            self._host.pace_refreshes(self.core)
         return update
 
     def replay(self, data: bytes) -> list[Update]:
@@ -89,6 +92,7 @@ class LocalHost:
         self._settings = asdict(settings)
         self._engines: dict[str, Engine] = {}
         self._undrained: dict[str, None] | None = None  # None while nothing is recorded.
+        self._refreshes: list[Thread] = []
 
     def engine(self, name: str) -> Engine:
         return self._engines[name]
@@ -111,6 +115,13 @@ class LocalHost:
         self.census.note(name, Facts.of(core))
         if self._undrained is not None:
             self._undrained[name] = None
+
+    def pace_refreshes(self, core: Core) -> None:
+        """A background refresh is a thread, so a change waits while `n_jobs` others run."""
+        threads = dict.fromkeys([*self._refreshes, core.decider.schedule._thread])
+        self._refreshes = [thread for thread in threads if thread and thread.is_alive()]
+        if len(self._refreshes) > core.workers.count:
+            self._refreshes[0].join()
 
     def discard(self, name: str) -> None:
         internal = self._engines.pop(name).internal

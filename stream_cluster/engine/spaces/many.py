@@ -18,13 +18,15 @@ from stream_cluster.base.space_names import MAX_ITEMS, MAX_SPACES, SpaceName
 from stream_cluster.base.types import Array
 from stream_cluster.engine.engine import Engine
 from stream_cluster.engine.safety import FairLock, signals_deferred
+from stream_cluster.engine.snapshot import Snapshot
 from stream_cluster.engine.spaces.census import NO_FACTS, Facts
 from stream_cluster.engine.spaces.host import A, Host, LocalHost, R
 from stream_cluster.engine.spaces.packing import SpacesCapture, stored_engines
+from stream_cluster.engine.spaces.snapshot import SpacesSnapshot
 
 LIMITS = {"max_spaces": MAX_SPACES, "max_items": MAX_ITEMS}
 _JOURNAL_FORMAT = 1
-_BYTES_AT_ONCE = 32 << 20  # An actor sends back each space whose settings change.
+_BYTES_AT_ONCE = 32 << 20  # Of whole spaces that an actor sends back.
 
 
 class ManyEngines:
@@ -86,6 +88,21 @@ class ManyEngines:
     @property
     def cluster_count(self) -> int:
         return self._host.census.clusters
+
+    @property
+    def sequence(self) -> int:
+        return self._host.census.sequence
+
+    @property
+    def n_items_seen_(self) -> int:
+        return self._host.census.items_seen
+
+    def snapshot(self) -> SpacesSnapshot:
+        with self.lock():
+            snapshots: dict[str, Snapshot] = {}
+            for lot in list(self._host.census.lots(_BYTES_AT_ONCE)):
+                snapshots |= self._host.each(_snapshot, dict.fromkeys(lot), {})
+            return SpacesSnapshot(snapshots, self.sequence)
 
     def refusal(self, new_spaces: int) -> str | None:
         limit = min(("max_spaces", "max_items"), key=self._given.__getitem__)
@@ -248,6 +265,11 @@ def _records(data: bytes) -> list[Any]:
 
 def _set_params(engine: Engine, settings: dict[str, Any]) -> None:
     engine.set_params(**settings)
+
+
+def _snapshot(engine: Engine, _: None) -> Snapshot:
+    with engine.internal.reading() as core:
+        return Snapshot(core)  # Not the engine's own, which it would keep until its next change.
 
 
 def _poll(engine: Engine, _: None) -> Update | None:

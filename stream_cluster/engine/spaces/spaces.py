@@ -20,6 +20,7 @@ from stream_cluster.engine.pieces import combined
 from stream_cluster.engine.safety import signals_deferred
 from stream_cluster.engine.spaces.many import LIMITS, ManyEngines
 from stream_cluster.engine.spaces.packing import holds_spaces
+from stream_cluster.engine.spaces.snapshot import SpacesSnapshot
 from stream_cluster.state.checkpoint import read_checkpoint
 from stream_cluster.state.folder import load_newest
 from stream_cluster.window import IdKind, Rows
@@ -99,6 +100,19 @@ class Spaces(Mapping[str, Engine]):
             self.internal.capture(extra).write(path)
         except ShardLostError:  # A new capture rebuilds the actor.
             self.internal.capture(extra).write(path)
+
+    def snapshot(self) -> SpacesSnapshot:
+        """Every space as it is now, for one export of them all."""
+        return self.internal.snapshot()
+
+    @property
+    def sequence(self) -> int:
+        """It grows with every change of any space."""
+        return self.internal.sequence
+
+    @property
+    def n_items_seen_(self) -> int:
+        return self.internal.n_items_seen_
 
     def get_params(self) -> dict[str, Any]:
         return self.internal.get_params()
