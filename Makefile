@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo demo-kafka test test-lowest lint bench
+.PHONY: demo demo-kafka test test-all test-lowest lint bench
 
 demo: .venv/.product
 	$(BIN)/stream-cluster demo --report demo-report.html
@@ -13,6 +13,9 @@ demo-kafka: .venv/.product
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Also the tests that embed text. They need PyTorch, which takes 6 GB with its CUDA libraries.
+test-all: .venv/.text test
 
 # The oldest releases that pyproject.toml allows. TESTS narrows the run, as in TESTS=tests/cli.
 test-lowest: | $(BIN)/python
@@ -41,9 +44,14 @@ $(BIN)/python:
 
 # The BERTopic example needs neither the UMAP nor the plotting that BERTopic would bring.
 .venv/.dev: pyproject.toml | $(BIN)/python
-	$(INSTALL) --editable ".[dev,text]"
+	$(INSTALL) --editable ".[dev]"
 	$(INSTALL) --no-deps bertopic hdbscan tqdm
 	touch $@ .venv/.product
+
+# Most of PyTorch is never imported, so compiling it all would only take time.
+.venv/.text: .venv/.dev
+	$(INSTALL) --no-compile --editable ".[text]"
+	touch $@
 
 .venv/.bench: .venv/.dev
 	$(INSTALL) --editable ".[bench]"

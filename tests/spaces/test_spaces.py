@@ -132,6 +132,18 @@ def test_background_refreshes_do_not_grow_with_the_spaces(monkeypatch):
     assert len(counts) >= 18 and max(counts) <= threads + 2
 
 
+def test_nothing_done_to_one_space_cuts_a_batch_short():
+    spaces = Spaces()
+    spaces.ingest(blob(0, 4), spaces=["a", "b"] * 2)
+    with spaces["b"] as engine, pytest.raises(InputError, match="metric cannot change"):
+        engine.metric = "euclidean"
+    spaces["b"].max_age = 60
+    with pytest.raises(InputError, match="needs a time"):
+        spaces.ingest(blob(1, 2), spaces=["a", "b"])
+    updates = spaces.ingest(blob(1, 2), spaces=["a", "b"], timestamps=[1, 2])
+    assert [update.sequence for update in updates.values()] == [2, 2]
+
+
 def test_settings_reach_present_and_future_spaces():
     with Spaces(window=50) as spaces:
         spaces.ingest(blob(0, 40), spaces="old")

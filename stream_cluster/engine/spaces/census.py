@@ -22,6 +22,7 @@ class Facts(NamedTuple):
     dimension: int | None = None
     id_kind: IdKind | None = None
     clock: float | None = None
+    needs_times: bool = False
 
     @property
     def size(self) -> int:
@@ -32,7 +33,8 @@ class Facts(NamedTuple):
     def of(cls, core: Core) -> "Facts":
         window, partition = core.window, core.partition
         counts = len(window.items), len(partition.sizes), core.sequence, window.items_seen
-        return cls(*counts, partition.next_id, window.dimension, window.id_kind, window.clock)
+        shape = window.dimension, window.id_kind
+        return cls(*counts, partition.next_id, *shape, window.clock, window.max_age is not None)
 
 
 NO_FACTS = Facts()

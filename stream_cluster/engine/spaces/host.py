@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from threading import Thread
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 from stream_cluster.base.results import Update
-from stream_cluster.base.settings import Settings
+from stream_cluster.base.settings import EMBEDDED, Settings
+from stream_cluster.base.errors import InputError
 from stream_cluster.base.types import Array
 from stream_cluster.compute.workers import serial_blas
 from stream_cluster.engine.capture import restore
@@ -57,12 +58,30 @@ class Host(Protocol):
     def close(self) -> None: ...
 
 
+def check_changeable(before: Settings, after: Settings) -> None:
+    for name in ("metric", *EMBEDDED):
+        if getattr(after, name) != getattr(before, name):
+            raise InputError(f"{name} cannot change once spaces are made or loaded.")
+
+
 class _Member(Internal):
     """Tells its host of every change, also of one made through `spaces[name]`."""
 
     def __init__(self, core: Core, name: str, host: "LocalHost") -> None:
         super().__init__(core)
         self.lock, self._name, self._host = host.lock, name, host
+
+    def close(self) -> None:
+        """A space ends only with a drop or with all the others: a closed one would block them."""
+
+    def end(self) -> None:
+        super().close()
+
+    def reconfigure(self, settings: Settings) -> None:
+        check_changeable(self.core.settings, settings)
+        with self.lock():
+            super().reconfigure(settings)
+            self._host.changed(self._name, self.core)
 
     @contextmanager
     def reading(self) -> Iterator[Core]:
@@ -124,14 +143,14 @@ class LocalHost:
             self._refreshes[0].join()
 
     def discard(self, name: str) -> None:
-        internal = self._engines.pop(name).internal
+        internal = cast(_Member, self._engines.pop(name).internal)
         self.census.forget(name)
         if self._undrained is not None:
             self._undrained.pop(name, None)
-        internal.close()
+        internal.end()
         internal.drain()
         internal.start(Core(internal.core.settings))  # A caller may still hold the engine.
-        internal.close()
+        internal.end()
 
     def configure(self, settings: dict[str, Any]) -> None:
         self._settings |= settings
@@ -161,7 +180,7 @@ class LocalHost:
 
     def close(self) -> None:
         for engine in self._engines.values():
-            engine.close()
+            cast(_Member, engine.internal).end()
 
     def _start(
         self, name: str, first_id: int, function: Callable[[Engine, A], R], argument: A

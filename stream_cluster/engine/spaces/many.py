@@ -1,5 +1,6 @@
 """A stream with spaces: their limits, and what is recorded and saved of them together."""
 
+import logging
 from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
@@ -20,13 +21,15 @@ from stream_cluster.engine.engine import Engine
 from stream_cluster.engine.safety import FairLock, signals_deferred
 from stream_cluster.engine.snapshot import Snapshot
 from stream_cluster.engine.spaces.census import NO_FACTS, Facts
-from stream_cluster.engine.spaces.host import A, Host, LocalHost, R
+from stream_cluster.engine.spaces.host import A, Host, LocalHost, R, check_changeable
 from stream_cluster.engine.spaces.packing import SpacesCapture, stored_engines
 from stream_cluster.engine.spaces.snapshot import SpacesSnapshot
 
 LIMITS = {"max_spaces": MAX_SPACES, "max_items": MAX_ITEMS}
 _JOURNAL_FORMAT = 1
 _BYTES_AT_ONCE = 32 << 20  # Of whole spaces that an actor sends back.
+
+_log = logging.getLogger("stream_cluster")
 
 
 class ManyEngines:
@@ -41,7 +44,7 @@ class ManyEngines:
         self._host = _new_host(self.settings, self.lock)
         self._journal: list[tuple[str, bytes | None]] | None = None  # None for changes: a drop.
         self._next_ids: dict[int, int] = {}  # Of dropped spaces, by a hash of the name.
-        self._closed = False
+        self._closed = self._has_evicted = False
 
     @classmethod
     def restored(
@@ -130,7 +133,15 @@ class ManyEngines:
 
     def evict(self) -> dict[SpaceName, Update]:
         with self._changing():
-            return self._each(_evict, self._host.census.excess(self._given["max_items"]))
+            excess = self._host.census.excess(limit := self._given["max_items"])
+            if excess and not self._has_evicted:
+                self._has_evicted = True
+                _log.warning(
+                    "The spaces hold over %s items in all, so from now on the largest lose their "
+                    "oldest. To keep them, raise max_items (--max-items).",
+                    f"{limit:,}",
+                )
+            return self._each(_evict, excess)
 
     def drop(self, space: SpaceName) -> Update:
         with self._changing(), signals_deferred():
@@ -147,9 +158,7 @@ class ManyEngines:
     def set_params(self, **given: Any) -> None:
         with self._changing():
             settings = _checked(self._given | given)
-            for name in ("metric", *EMBEDDED):
-                if getattr(settings, name) != getattr(self.settings, name):
-                    raise InputError(f"{name} cannot change once spaces are made or loaded.")
+            check_changeable(self.settings, settings)
             self._given, self.settings = self._given | given, settings
             changed = self._engine_settings(given)
             self._host.configure(changed)

@@ -155,11 +155,12 @@ class Spaces(Mapping[str, Engine]):
 
     def _check(self, batch: Rows, places: dict[SpaceName, Array]) -> None:
         engines, width, new = self.internal, batch.vectors.shape[1], 0
-        if places and batch.times is None and engines.settings.max_age is not None:
-            raise InputError("max_age needs a time for every row. Pass timestamps=.")
         for name, rows in places.items():
             facts = engines.facts(name)
-            if facts.dimension is None:
+            is_new = name not in engines
+            if batch.times is None and (engines.settings.max_age if is_new else facts.needs_times):
+                raise InputError("max_age needs a time for every row. Pass timestamps=.")
+            if is_new:
                 new += 1
                 fault = engines.refusal(new)
             elif facts.dimension != width:
