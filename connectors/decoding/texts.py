@@ -1,6 +1,8 @@
 """Text that is to be embedded, and text where a vector was expected."""
 
 import re
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from stream_cluster.connectors.decoding.items import BadValueError, excerpt
@@ -32,13 +34,16 @@ def is_prose(text: str) -> bool:
 
 def longest_text(row: dict[Any, Any], preferred: tuple[str, ...]) -> str | None:
     """The field that a user would most likely want embedded."""
-    scores = {
-        name: (fold(name) in map(fold, preferred), len(value))
-        for name, value in row.items()
-        if isinstance(value, str) and isinstance(name, str)
-        if names_content(name) or is_prose(value)
-    }
+    scores = {path: (fold(path) in map(fold, preferred), len(text)) for path, text in _texts(row)}
     return max(scores, key=scores.__getitem__, default=None)
+
+
+def _texts(row: dict[Any, Any], depth: int = 0) -> Iterator[tuple[str, str]]:
+    for name, value in islice(row.items(), 64):
+        if isinstance(value, str) and (names_content(name) or is_prose(value)):
+            yield str(name)[:60], value
+        elif isinstance(value, dict) and depth < 2:
+            yield from ((f"{name!s:.60}.{path}", text) for path, text in _texts(value, depth + 1))
 
 
 def decode_text(value: Any, field: str) -> str:

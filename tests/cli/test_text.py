@@ -77,6 +77,11 @@ def test_a_file_with_one_text_on_each_line_loses_none(command, model):
     assert "Read 120 rows" in command(advised)[1]
 
 
+def test_a_nested_text_is_advised_by_its_path(command):
+    write("t.jsonl", '{"id": 1, "doc": {"title": "Card", "body": "My card is lost"}}')
+    assert "--text-field doc.body --embed" in command("cluster t.jsonl")[2]
+
+
 def test_empty_texts_are_bad_rows_and_long_ones_are_not(command, model):
     texts = ["My card is lost", "", "  ", "line one\nline two", "word " * 200_000]
     pd.DataFrame({"id": list("abcde"), "body": texts}).to_csv("t.csv", index=False)
