@@ -12,6 +12,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -61,27 +62,28 @@ def memory():
 
 def interleaved():
     count, X = int(1000 * SCALE), datasets.pooled_text_sets()[0]
-    X, rng = X[: int(70_000 * SCALE)], np.random.default_rng(0)
-    warm_up(datasets.pooled_text_sets()[0])
-    for kind, names in (
-        ("even", rng.integers(count, size=len(X))),
-        ("uneven", uneven(count, len(X), rng)),
-    ):
-        with Spaces(n_jobs=1) as one, Spaces(n_jobs=1) as many:
-            filled, at = 4 * len(X) // 7, 0
-            for size in [count * 10] * (filled // (count * 10)):
-                one.ingest(X[at : at + size], spaces="only")
-                many.ingest(X[at : at + size], spaces=names[at : at + size])
-                at += size
-            for size, turns in ((count, 10), (5 * count, 2), (10 * count, 1)):
-                costs = np.zeros(2)
-                for _ in range(turns):  # Taking turns lets a busy machine slow both alike.
-                    rows, at = slice(at, at + size), at + size
-                    costs[0] += cpu_seconds(one.ingest, X[rows], spaces="only")
-                    costs[1] += cpu_seconds(many.ingest, X[rows], spaces=names[rows])
-                detail = "{:.0f} and {:.0f} us an item".format(*costs / turns / size * 1e6)
-                measure = f"speed of {count:,} {kind} spaces against one, batches of {size:,}"
-                show(measure, costs[0] / costs[1], detail=detail)
+    rng, rows = np.random.default_rng(0), 70 * count
+    warm_up(X)
+    streams = {
+        "one": np.zeros(rows, int),
+        "even": rng.integers(count, size=rows),
+        "uneven": uneven(count, rows, rng),
+    }
+    groups, at = {kind: Spaces(n_jobs=1) for kind in streams}, 0
+    costs = {kind: Counter() for kind in streams}
+    # Untimed batches fill the spaces. Taking turns lets a busy machine slow all alike.
+    for turn, size in enumerate([20, 20, *[1] * 5, 5, 10, 5, *[1] * 5]):
+        part, at = slice(at, at + size * count), at + size * count
+        for kind, names in streams.items():
+            seconds = cpu_seconds(groups[kind].ingest, X[part], spaces=names[part])
+            costs[kind][size * count] += seconds * (turn >= 2) / (10 * count)
+    # One large space redraws seldom, so its cost is taken over all the timed batches.
+    base = costs.pop("one").total() / 3
+    for kind, own in costs.items():
+        for size in (count, 5 * count, 10 * count):
+            detail = f"{own[size] * 1e6:.0f} against {base * 1e6:.0f} us an item"
+            measure = f"speed of {count:,} {kind} spaces against one, batches of {size:,}"
+            show(measure, base / own[size], detail=detail)
 
 
 def actors():
