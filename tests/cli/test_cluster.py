@@ -13,7 +13,6 @@ import pandas as pd
 import pytest
 
 from stream_cluster import Engine
-from stream_cluster.cli import main
 from stream_cluster.state.spreadsheet import spreadsheet_safe
 from tests.support import blob
 
@@ -27,18 +26,8 @@ RECORDS = [
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Gives the exit code, standard output and standard error."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(arguments, stdin=b""):
-        monkeypatch.setattr(sys, "argv", ["stream-cluster", "cluster", *arguments.split()])
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-        with pytest.raises(SystemExit) as exit:
-            main()
-        return exit.value.code, *capsys.readouterr()
-
-    return run
+def run(command):
+    return lambda arguments, stdin=b"": command(f"cluster {arguments}", stdin)
 
 
 def save(records, name="items.jsonl"):

@@ -1,8 +1,11 @@
+import gc
 import threading
 import time
+import weakref
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
 from stream_cluster import Engine, InputError, Spaces, StreamClusterError
@@ -105,6 +108,26 @@ def test_a_dropped_space_is_erased_and_its_cluster_ids_are_not_used_again(tmp_pa
     assert b"acme" not in stored
     again = Spaces.load(tmp_path / "saved").ingest(blob(0, 30), spaces="acme")["acme"]
     assert again.labels.max() > max(before.values())
+
+
+def test_a_dropped_space_leaves_memory_at_once_and_a_loaded_checkpoint_is_let_go(tmp_path):
+    spaces = Spaces()
+    for batch in tenant_batches():
+        spaces.ingest(**batch)
+    spaces.save(tmp_path / "saved")
+    gc.disable()
+    try:
+        spaces = Spaces.load(tmp_path / "saved")
+        assert not [m for m in psutil.Process().memory_maps() if str(tmp_path) in m.path]
+        spaces.ingest(**batch)
+        assert spaces["acme"].snapshot().clusters
+        core = spaces["acme"].internal.core
+        parts = [weakref.ref(part) for part in (core, core.window, core.live.graph.space)]
+        del core
+        spaces.drop("acme")
+        assert [part() for part in parts] == [None] * 3
+    finally:
+        gc.enable()
 
 
 def test_threads_and_files_do_not_grow_with_the_spaces(tmp_path):

@@ -6,9 +6,9 @@ from dataclasses import asdict
 from threading import Thread
 from typing import Any, Protocol, TypeVar, cast
 
+from stream_cluster.base.errors import InputError
 from stream_cluster.base.results import Update
 from stream_cluster.base.settings import EMBEDDED, Settings
-from stream_cluster.base.errors import InputError
 from stream_cluster.base.types import Array
 from stream_cluster.compute.workers import serial_blas
 from stream_cluster.engine.capture import restore
