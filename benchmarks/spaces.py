@@ -40,7 +40,7 @@ def cpu_seconds(run, *arguments, **named):
 
 
 def memory():
-    count, items, batch = int(10_000 * SCALE), int(1_000_000 * SCALE), 50_000
+    count, items, batch = int(10_000 * SCALE), int(1_000_000 * SCALE), int(50_000 * SCALE)
     source, process = datasets.SyntheticEmbeddings(), psutil.Process()
     names, raw = uneven(count, items, np.random.default_rng(0)), items * 384 * 4
     warm_up(source.take(8000)[0])
