@@ -11,7 +11,6 @@ import numpy as np
 
 from stream_cluster.base.types import Array, Slots
 from stream_cluster.compute.kernels import bare_kernel, step
-from stream_cluster.neighbors.found import LIST_LENGTH
 
 FEWEST = 7  # Items in a burst. One person may send a handful.
 RISE = 3.0  # "Far faster". Without it, a busy stream would prove every ripple.
@@ -21,7 +20,7 @@ _MOST_STEPS = 96  # Back through a group. By then a threefold rise is beyond dou
 # that was loaded in a moment would make all that follows look slow.
 _QUIETEST = 1 / 10
 # Each size of neighbourhood is another try, so the nearest few must be this much less likely.
-_TRIES = math.log(LIST_LENGTH)
+_TRIES = math.log(4)
 
 EXCESS, SPAN, EXPECTED, NEAR = range(4)  # The columns of a finding.
 

@@ -24,7 +24,9 @@ from stream_cluster.window import WindowChange
 
 _WARM_UP = 128  # Items that must be there to say what is usual.
 _RECOUNT_AFTER = 1 / 8  # Of the window, so that the cost per arrival does not grow with it.
-_CHANCE = 1 / 30  # Divided by the arrivals of a day, it is the chance that counts as none.
+# Divided by a day's arrivals, the chance below which a run is a burst. A steady stream then raises
+# an alert about once in four days; a rarer one would be late for slow rises.
+_CHANCE = 1 / 8
 _DAY_WITHOUT_TIMES = 100_000  # Arrivals.
 
 
@@ -68,13 +70,12 @@ class Watch:
         while (findings := self._findings(tally, tally.count - ages)) is not None:
             if self._moved:  # A group that has just split off would look new.
                 tally = self._recount(arriving)
-                tally.extend(self._partition.groups)
                 continue
             best = int(findings[:, EXCESS].argmax())
             burst = self._judge(tally, tally.count - int(ages[best]), findings[best], set_apart)
             bursts += [] if burst is None else [burst]
-            findings[best, EXCESS] = 0
-            ages = ages[findings[:, EXCESS] > 0]
+            groups = tally.columns.groups[tally.count - ages]
+            ages = ages[(findings[:, EXCESS] > 0) & (groups != groups[best])]
         return bursts
 
     def alerts(
@@ -94,6 +95,7 @@ class Watch:
                     cluster=cluster,
                     size=identity.sizes[cluster],
                     time=self._window.clock,
+                    detail=f"{seen:,} items arrived where {burst.expected:,.1f} were expected.",
                     seen=seen,
                     expected=round(float(burst.expected), 2),
                 )
@@ -134,7 +136,7 @@ class Watch:
     ) -> Verdict | None:
         group = int(tally.columns.groups[place])
         burst = gathered(self._live, tally, self._partition.groups, place, finding)
-        if len(burst.rows) < FEWEST:
+        if len(burst.rows) < max(FEWEST, self._partition.smallest):
             return None
         if self._incidents.absorb(burst, tally):
             self._floors, self._muted = self._incidents.limits(tally)
