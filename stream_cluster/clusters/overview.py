@@ -9,7 +9,7 @@ from stream_cluster.base.settings import Settings
 from stream_cluster.base.types import Slots
 from stream_cluster.clusters import themes as theming
 from stream_cluster.clusters.anchors import Anchors
-from stream_cluster.clusters.auto.loyalty import maturity
+from stream_cluster.clusters.auto.loyalty import firmness
 from stream_cluster.clusters.auto.method import redraw_after
 from stream_cluster.clusters.auto.outline import Outline
 from stream_cluster.clusters.auto.survey import Survey
@@ -59,7 +59,9 @@ class Overview:
         else:
             naming, outline, before = self._renewed(naming, survey, kept)
             new_ids = count(naming.next_id)
-            drawn = theming.redrawn(outline, self._identity.sizes, before, new_ids, maturity(live))
+            drawn = theming.redrawn(
+                outline, self._identity.sizes, before, new_ids, float(firmness(live).max())
+            )
             changed = {cluster: new for cluster, new in drawn.items() if new != old.get(cluster)}
         sizes = self._identity.sizes if changed else {}
         events = [

@@ -27,7 +27,7 @@ from stream_cluster.compute.arrays import weighted_median, where
 MOST_LAYERS = 4
 
 # A theme that changes moves many items at once, so clusters hold to it this much more firmly.
-_FIRMNESS = 4.0
+_WEIGHT = 4.0
 _LIKENESS = 0.05  # Of a point's vote. Enough to order unlinked groups, too little to outvote links.
 
 Themes = dict[int, tuple[int, ...]]
@@ -49,7 +49,7 @@ def redrawn(
     sizes: Mapping[int, int],
     themes: Themes,
     new_ids: Iterator[int],
-    maturity: float,
+    firmness: float,
 ) -> Themes:
     """The themes of all clusters in `sizes`. Those that lack some in `themes` are new."""
     depth = len(next(iter(themes.values()), ()))
@@ -62,7 +62,7 @@ def redrawn(
             [themes[c][layer] if k else -1 for c, k in zip(clusters, known, strict=True)]
         )
         present = commonest(node_of, before + 1, weights * known + 1e-9) - 1
-        groups = _layer(network, present, outline.scale.chance, _FIRMNESS * LOYALTY * maturity)
+        groups = _layer(network, present, outline.scale.chance, _WEIGHT * LOYALTY * firmness)
         # A layer is opened only if it says something: three groups need no summary.
         if layer >= depth and not (network.nodes > 3 and 1 < groups.max() + 1 < network.nodes):
             break
