@@ -33,6 +33,10 @@ _ERASE_CHECKPOINTS = 12
 _log = logging.getLogger(__name__)
 
 
+class CopyError(StreamClusterError):
+    """The copy could not be written or sent. The one before it still stands."""
+
+
 class Copier:
     def __init__(self, replica: Replica, committer: Committer, state: ServiceState) -> None:
         settings, self._committer, self._state = replica.settings, committer, state
@@ -55,7 +59,7 @@ class Copier:
             elif time.monotonic() >= self._not_before:
                 self._trim_in_background()
                 self._begin_if_due()
-        except _CopyError as error:
+        except CopyError as error:
             self._failed(error)
 
     def renew(self) -> None:
@@ -70,7 +74,7 @@ class Copier:
             if self._sending is None:
                 self._begin_if_due()
             self._await()
-        except _CopyError as error:
+        except CopyError as error:
             self._failed(error)
         self._trim(self._state.progress.copy)
 
@@ -128,7 +132,7 @@ class Copier:
         try:
             copy = sending.result()
         except (KafkaError, StreamClusterError) as error:
-            raise _CopyError(f"Cannot copy the state to the journal: {error}") from error
+            raise CopyError(f"Cannot copy the state to the journal: {error}") from error
         self._committer.settle()
         state.progress.copy = copy
         self._committer.record(state, state.close_batch())
@@ -155,7 +159,3 @@ class Copier:
         self._not_before = time.monotonic() + _RETRY_SECONDS
         self._monitor.copy_failures.inc()
         _log.error("%s The service goes on, and its journal grows meanwhile.", error)
-
-
-class _CopyError(StreamClusterError):
-    """The copy could not be written or sent. The one before it still stands."""

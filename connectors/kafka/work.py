@@ -12,7 +12,7 @@ from typing import Any
 from kafka.errors import KafkaError
 
 from stream_cluster.connectors.kafka.clients import BrokerError, patiently
-from stream_cluster.connectors.kafka.copier import Copier
+from stream_cluster.connectors.kafka.copier import Copier, CopyError
 from stream_cluster.connectors.kafka.election import Election
 from stream_cluster.connectors.kafka.journal_topic import JournalReader
 from stream_cluster.connectors.kafka.recovery import check_settings
@@ -104,8 +104,7 @@ class Work:
             monitor.recovering()
             _log.info("Stopping: batch %d was the last.", state.progress.batch)
             monitor.report_dead_letters()
-            if self._checkpointer is not None:
-                self._checkpointer.save_now()
+            self._save_now()
             exports.close(final=True)
             if source.intake.blockage and not replica.stop.is_set():
                 raise RecoveryError(source.intake.blockage)
@@ -145,8 +144,7 @@ class Work:
         self._committer.record(self._state, self._state.begin_generation(progress))
         self._replica.settings = replace(settings, new_generation=False)
         _log.info("Started generation %d.", progress.generation)
-        if self._checkpointer is not None:
-            self._checkpointer.save_now()
+        self._save_now()
 
     def _adopt_settings(self) -> None:
         stored = self._state.engines.get_params()
@@ -163,6 +161,13 @@ class Work:
     def _save_from_memory(self) -> None:
         self._committer.settle()
         patiently(self._committer.take_over)
-        self._copier.renew()
+        try:
+            self._copier.renew()
+        except (CopyError, StoppedError):  # The folder is then the only place that holds it.
+            self._save_now()
+            raise
+        self._save_now()
+
+    def _save_now(self) -> None:
         if self._checkpointer is not None:
             self._checkpointer.save_now()

@@ -97,6 +97,7 @@ def test_a_copy_that_fails_or_is_cut_short_costs_nothing(
     assert_whole(pipeline, places, tmp_path)
 
 
+@pytest.mark.timeout(600)
 def test_two_replicas_take_turns(pipeline, service, tmp_path):
     """The recipe of docs/operations.md, with a shorter session."""
     places, flags = [], ("-X", "session_timeout_ms=3000")

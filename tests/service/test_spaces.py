@@ -88,6 +88,7 @@ def test_a_space_gets_the_labels_of_an_engine_fed_the_same_batches(pipeline, ser
 def test_corrections_and_deletes_reach_only_their_space(pipeline, service, tmp_path):
     X = np.concatenate([blob(1, 30), blob(2, 30)])
     pipeline.send([*of("a", X), *of("b", X), (*tombstone(5), {"tenant": "b"})])
+    pipeline.broker.create_topic(pipeline.corrections)
     same = {"op": "answer", "a": 0, "b": 30, "same": True}
     correct(pipeline, same | {"space": "a"}, same, same | {"space": "nobody"})
     service.to_end(pipeline, *SPACED, "--state-dir", tmp_path)

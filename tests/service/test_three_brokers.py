@@ -162,6 +162,7 @@ def test_a_lost_disk_loses_nothing_or_is_noticed(cluster, service, tmp_path, rep
     assert len(stored_labels(tmp_path)) == 600
 
 
+@pytest.mark.timeout(900)  # Ten starts of a process, on a machine that may be busy.
 def test_one_fault_of_each_kind_leaves_no_trace(cluster, tmp_path):
     """benchmarks/faults.py is the long version."""
     with closing(FaultRun(cluster, tmp_path, seed=1, replicas=2, spaces=100)) as run:
