@@ -24,7 +24,14 @@ _WINDOW = 900
 _BATCH = 30
 _DIGITS_AT_ONCE = 3
 _PAUSE_SECONDS = 0.06  # Only on a terminal, so that the eye can follow.
-_STYLES = {"born": "green", "merged": "blue", "split": "yellow", "expired": "red"}
+_STYLES = {
+    "born": "green",
+    "merged": "blue",
+    "split": "yellow",
+    "expired": "red",
+    "emerging": "magenta",
+    "spike": "magenta",
+}
 
 
 def demo(
@@ -96,6 +103,8 @@ def _line(event: Event, names: dict[int, str]) -> str:
         "merged": f"{others} into {subject}",
         "split": f"{others} from {subject}",
         "expired": subject,
+        "emerging": f"alert: {subject} is new. {event.detail}",
+        "spike": f"alert: {subject} is busy. {event.detail}",
     }[event.kind]
     return f"[bold {_STYLES[event.kind]}]{event.kind:<8}[/] {what}"
 

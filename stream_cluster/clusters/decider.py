@@ -28,6 +28,7 @@ from stream_cluster.window import Rows, WindowChange
 from stream_cluster.window.keys import vector_keys
 
 _LEAST_SURVIVING = 0.25  # Of a background drawing's points, for it to still describe the window.
+_LEAST_TO_SET_APART = 0.25  # Below this granularity, a burst is finer than what was asked for.
 
 
 class Decider:
@@ -169,10 +170,12 @@ class Decider:
         return Regrouping(everyone, groups[everyone])
 
     def _set_apart(self, slots: Slots) -> None:
-        groups = self._partition.groups
+        groups, settings = self._partition.groups, self._settings
+        if settings.n_clusters is not None or settings.granularity < _LEAST_TO_SET_APART:
+            return
         if isinstance(self._method, AutoMethod):
             groups[slots] = self._method.set_apart(slots).groups
-        elif self._settings.n_clusters is None:
+        else:
             groups[slots] = groups.max() + 1
             self._method.restart(self._live, groups[:-1].copy())
 

@@ -9,7 +9,7 @@ from stream_cluster.clusters.alerts import likeness
 from stream_cluster.clusters.alerts.scan import EXPECTED, NEAR, SPAN
 from stream_cluster.clusters.alerts.tally import Tally
 from stream_cluster.clusters.views import LiveGraph
-from stream_cluster.compute.arrays import NO_SLOTS, distinct, spread, where
+from stream_cluster.compute.arrays import NO_SLOTS, distinct, where
 
 _CLOSEST = 4  # The head of a neighbour list, which seldom leaves the topic.
 _ROUNDS = 12  # Of spreading along the lists. Each multiplies what is reached.
@@ -45,16 +45,15 @@ def gathered(live: LiveGraph, tally: Tally, groups: Slots, place: int, finding: 
 def judged(live: LiveGraph, tally: Tally, groups: Slots, burst: Burst) -> Verdict:
     """A new topic leaves the group that it has arrived in. So does a group's bursting part."""
 
-    def earlier(points: Slots) -> Slots:
-        ages = tally.place_of[live.window.points.oldest_copy[points]]
-        return np.asarray(points[ages < burst.start])
+    def is_earlier(points: Slots) -> Array:
+        places = tally.place_of[live.window.points.oldest_copy[points]]
+        return np.asarray((points >= 0) & (places < burst.start))
 
-    sample, points = spread(burst.slots, likeness.SAMPLE), distinct(burst.slots)
-    around = distinct(np.append(live.neighbors[sample], sample))
-    is_new = likeness.is_new(live, burst.slots, earlier(around[around >= 0]))
+    points, is_new = distinct(burst.slots), likeness.is_new(live, burst.slots, is_earlier)
     found, counts = np.unique(groups[burst.slots], return_counts=True)
     group = found[counts.argmax()]
-    members = earlier(where(groups == group)) if group >= 0 else NO_SLOTS
+    members = where(groups == group) if group >= 0 else NO_SLOTS
+    members = members[is_earlier(members)]
     if is_new:
         is_apart = group >= 0 and len(found) == 1 and len(members) == 0
         return Verdict(burst, True, NO_SLOTS if is_apart else points)

@@ -4,55 +4,65 @@ Distances are half the squared Euclidean ones, whose means between sets tell how
 sets' centres are. Only ratios are used, so the units and the embedding model do not matter.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from stream_cluster.base.types import Array, Slots
+from stream_cluster.clusters.auto.scale import half_squared
 from stream_cluster.clusters.method import Graph
-from stream_cluster.compute.arrays import block_rows, spans, spread
+from stream_cluster.compute.arrays import distinct, spread
+from stream_cluster.neighbors.found import LIST_LENGTH
 
 SAMPLE = 48  # Points that stand for a set.
 
 # A topic is new if both hold. The first is 1 / (m + 1) for a topic with m earlier items, in any
 # number of dimensions; the second keeps a rare topic from passing for new.
-_FELLOWS_FIRST = 1 / 6  # The share of a burst that is nearer to its items than all earlier ones.
-_NEAREST_EARLIER = 0.9  # How far the nearest three of those are, in the burst's own distances.
+_FELLOWS_FIRST = 1 / 16  # The share of a burst that is nearer to its items than all earlier ones.
+# The gap to the earlier points over the burst's own distances, times the gap over theirs.
+_GAPS = 0.85
 
 _OFF_CENTRE = 0.1  # Of a group's spread: a burst further from its centre concerns only a part.
+# A group this small may hold two topics for want of items. In a larger, the part is just one side.
+_MOST_TO_DIVIDE = 128
 
 # Two bursts are one if they are at most this far along the way from alike to unrelated,
 _TOWARDS_UNRELATED = 0.75
 _SPREADS_APART = 4.0  # and at most this many times as far from each other as from their own.
 
 
-def is_new(graph: Graph, burst: Slots, earlier: Slots) -> bool:
-    """`earlier` are the points around the burst that were there before it."""
-    if len(earlier) == 0:
-        return True
-    own, others = _centred(graph, burst, earlier)
+def is_new(graph: Graph, burst: Slots, is_earlier: Callable[[Slots], Array]) -> bool:
+    """`is_earlier` tells which points were there before the burst."""
+    sample = spread(burst, SAMPLE)
+    around = distinct(np.append(graph.neighbors[sample], sample))
+    earlier = around[is_earlier(around)]
+    if len(earlier) == 0 or is_earlier(sample).mean() >= 1 / 2:
+        return len(earlier) == 0
+    own, others = _centred(graph, sample, earlier)
     within, across = _between(own, own), _between(own, others)
     np.fill_diagonal(within, np.inf)
-    ahead = (within < across.min(axis=1, keepdims=True)).sum() / (len(own) * (len(own) - 1))
-    nearest = np.sort(across.mean(axis=0))[:3].mean()
-    is_known = np.isin(burst, earlier).mean() >= 1 / 2
+    gaps, closest = across.min(axis=1), earlier[across.argmin(axis=1)]
+    if (within < gaps[:, None]).sum() <= _FELLOWS_FIRST * len(own) * (len(own) - 1):
+        return False
+    counted = is_earlier(graph.neighbors[closest])
+    counted &= counted.cumsum(axis=1) <= LIST_LENGTH // 2
+    theirs = half_squared(graph.distances[closest][counted], graph.metric == "cosine")
+    usual = theirs.mean() if len(theirs) else gaps.mean()
     return bool(
-        not is_known and ahead > _FELLOWS_FIRST and nearest > _NEAREST_EARLIER * _spread(own)
+        np.sort(across.mean(axis=0))[:3].mean() * gaps.mean() > _GAPS * _spread(own) * usual
     )
 
 
 def part_concerned(graph: Graph, burst: Slots, members: Slots) -> Slots | None:
     """The earlier `members` of a group that are on a burst's side, if they are the lesser part."""
-    if len(members) < 2:
+    if not 2 <= len(members) <= _MOST_TO_DIVIDE:
         return None
-    own, others = _centred(graph, burst, spread(members, SAMPLE))
+    own, others = _centred(graph, burst, members)
     gap = _between(own, others).mean() - (_spread(own) + _spread(others)) / 2
     if gap <= _OFF_CENTRE * _spread(others):
         return None
-    origin, sides = graph.vectors(burst[:1]).astype(np.float64), []
-    for span in spans(len(members), block_rows(own.shape[1])):
-        vectors = graph.vectors(members[span]) - origin
-        to_burst = _between(vectors, own).mean(axis=1) - _spread(own) / 2
-        sides.append(to_burst < _between(vectors, others).mean(axis=1) - _spread(others) / 2)
-    part = members[np.concatenate(sides)]
+    to_burst = _between(others, own).mean(axis=1) - _spread(own) / 2
+    part = members[to_burst < _between(others, others).mean(axis=1) - _spread(others) / 2]
     return part if 2 * len(part) < len(members) else None
 
 

@@ -20,7 +20,10 @@ _MOST_STEPS = 96  # Back through a group. By then a threefold rise is beyond dou
 # that was loaded in a moment would make all that follows look slow.
 _QUIETEST = 1 / 10
 # Each size of neighbourhood is another try, so the nearest few must be this much less likely.
-_TRIES = math.log(4)
+_TRIES = math.log(10)
+# A group with more than this share of the window soon gathers evidence, so more is asked of it:
+# odds longer by the square of its excess, up to a limit. That spares most false alerts.
+_COMMON, _MOST_ASKED = 1 / 64, 20.0
 
 EXCESS, SPAN, EXPECTED, NEAR = range(4)  # The columns of a finding.
 
@@ -94,8 +97,9 @@ def scan(
         reach, other, young = LONGEST * place, previous[place], 1
         if 0 <= group < len(floors):
             reach, other = min(reach, place - floors[group]), -1 if muted[group] else other
+        asked = bar + math.log(min(max(earlier[place] / place / _COMMON, 1.0) ** 2, _MOST_ASKED))
         while other >= 0 and place - other <= reach and young <= _MOST_STEPS:
-            _weigh(young, earlier[place], place - other, place, times, clumping, bar, finding)
+            _weigh(young, earlier[place], place - other, place, times, clumping, asked, finding)
             other, young = previous[other], young + 1
 
         copies, age = weights[slot] - 1, place - place_of[oldest_copy[slot]]

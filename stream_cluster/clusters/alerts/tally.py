@@ -86,7 +86,7 @@ def _append(
     for row in range(start, stop):
         if slots[row] < 0:
             continue
-        group = np.int64(groups[slots[row]])
+        group = int(np.int64(groups[slots[row]]))
         if group >= len(last):
             return row, place, group
         before = last[group] if group >= 0 else -1

@@ -25,7 +25,7 @@ from stream_cluster.window import WindowChange
 _WARM_UP = 128  # Items that must be there to say what is usual.
 _RECOUNT_AFTER = 1 / 8  # Of the window, so that the cost per arrival does not grow with it.
 # Divided by a day's arrivals, the chance below which a run is a burst. A steady stream then raises
-# an alert about once in four days; a rarer one would be late for slow rises.
+# an alert once in four days at most; a rarer one would be late for slow rises.
 _CHANCE = 1 / 8
 _DAY_WITHOUT_TIMES = 100_000  # Arrivals.
 
