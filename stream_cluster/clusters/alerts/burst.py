@@ -13,6 +13,9 @@ from stream_cluster.compute.arrays import NO_SLOTS, distinct, where
 
 _CLOSEST = 4  # The head of a neighbour list, which seldom leaves the topic.
 _ROUNDS = 12  # Of spreading along the lists. Each multiplies what is reached.
+# A group of so many points has fringes that look new when it moves. A burst in it is a new topic
+# only if this share of its closest neighbours is its own.
+_BROAD, _CLOSED = 512, 0.9
 
 
 class Burst(NamedTuple):
@@ -54,6 +57,11 @@ def judged(live: LiveGraph, tally: Tally, groups: Slots, burst: Burst) -> Verdic
     group = found[counts.argmax()]
     members = where(groups == group) if group >= 0 else NO_SLOTS
     members = members[is_earlier(members)]
+    if is_new and len(members) > _BROAD:
+        heads = live.neighbors[burst.slots, :_CLOSEST]
+        is_new = bool(
+            np.mean(np.isin(heads, points) | (live.weights[burst.slots, None] > 1)) >= _CLOSED
+        )
     if is_new:
         is_apart = group >= 0 and len(found) == 1 and len(members) == 0
         return Verdict(burst, True, NO_SLOTS if is_apart else points)
