@@ -1,8 +1,8 @@
-"""The processing loop that files and Kafka share: source -> engine -> sink."""
+"""The step that files, Kafka and HTTP share: a batch per space in, an outcome per space out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 from stream_cluster.base.errors import InputError
 from stream_cluster.base.results import Update
@@ -23,7 +23,7 @@ class Batch:
     metadata: Sequence[Any] | None = None
     removals: Sequence[ItemId] = ()  # Applied after the rows.
     corrections: Sequence[Correction] = ()  # Applied after the removals.
-    drop: bool = False  # Last, erase the whole space. Only for `apply`.
+    drop: bool = False  # Last, erase the whole space.
     clock: float | None = None  # The engine's clock does not move forward past it.
 
 
@@ -34,28 +34,6 @@ class Outcome:
     arrivals: Update | None = None  # For the rows; also the first of `updates`.
     updates: list[Update] = field(default_factory=list)
     refusals: dict[int, str] = field(default_factory=dict)  # By position in `corrections`.
-
-
-B = TypeVar("B", bound=Batch)
-B_co = TypeVar("B_co", bound=Batch, covariant=True)
-B_contra = TypeVar("B_contra", bound=Batch, contravariant=True)
-
-
-class Source(Protocol[B_co]):
-    """Batches that the engine will accept. An idle stream yields empty ones."""
-
-    def __iter__(self) -> Iterator[B_co]: ...
-
-
-class Sink(Protocol[B_contra]):
-    def write(self, batch: B_contra, outcome: Outcome) -> None:
-        """Called once per batch, in order, before the next one is read."""
-
-
-def process(engine: Engine, source: Source[B], sink: Sink[B]) -> None:
-    """Run until the source ends."""
-    for batch in source:
-        sink.write(batch, _apply(engine, batch))
 
 
 def apply(engines: Engines, batches: Mapping[SpaceName, Batch]) -> dict[SpaceName, Outcome]:
@@ -69,10 +47,8 @@ def apply(engines: Engines, batches: Mapping[SpaceName, Batch]) -> dict[SpaceNam
         outcomes = engines.each(_apply, work)
         for space, batch in batches.items():
             if space not in work:
-                refusals = dict.fromkeys(
-                    range(len(batch.corrections)), f"There is no space {space!r}."
-                )
-                outcomes[space] = Outcome(refusals=refusals)
+                positions, reason = range(len(batch.corrections)), f"There is no space {space!r}."
+                outcomes[space] = Outcome(refusals=dict.fromkeys(positions, reason))
             elif batch.drop and space in engines:
                 outcomes[space].updates.append(engines.drop(space))
         is_idle = all(batch.vectors is None for batch in work.values())
