@@ -1,12 +1,15 @@
 """The live page in a real browser, against the real server."""
 
 import contextlib
+from dataclasses import replace
 
 import pytest
 from selenium.webdriver import Keys
+from selenium.webdriver.support.select import Select
 
 from stream_cluster.connectors.decoding import Layout
 from stream_cluster.report import live
+from stream_cluster.server.access import Grant
 from tests.report.reader import on_both_screens
 from tests.report.samples import HOSTILE, NOW
 from tests.server.running import served
@@ -102,6 +105,22 @@ def test_renaming_by_keyboard_with_markup_in_the_name(page):
     page.wait(lambda: page.chosen() == ["late parcel"])
 
 
+@on_both_screens
+def test_merging_and_withdrawing_it(page, server):
+    page.click("tr.cluster", "refund")
+    page.click(".details button", "Merge")
+    page.press("parc")
+    assert page.texts(".options .line") == ["late parcel"]
+    page.click(".options label")
+    confirm(page)
+    assert together(server, FIRST_ID, FIRST_ID + 2000)
+    assert page.texts("tr.open .size") == ["60"]
+
+    page.click("#taught button", "Withdraw")
+    confirm(page)
+    page.wait(lambda: page.texts("#taught li") == ["Nothing yet."])
+
+
 def test_splitting_off_what_a_search_found(page, server):
     page.search("case0x1")
     page.click("tr.cluster")
@@ -114,6 +133,37 @@ def test_splitting_off_what_a_search_found(page, server):
     assert page.texts("#totals dd")[1] == "4"
 
 
+def test_renaming_a_theme_and_splitting_off_a_part(reader, start):
+    server, page = start(), reader
+    for topic in range(12):  # Four families of three.
+        X = blob(topic, 30, spread=0.1) + 1.5 * blob(100 + topic // 3, 1)
+        records = zip(topic_records(topic, 30, f"topic{topic}x"), X.tolist(), strict=True)
+        server.post("/api/items", [record | {"embedding": vector} for record, vector in records])
+    page.open(server.url).click("#theme-actions button", "Rename")
+    page.press("Money")
+    confirm(page)
+    assert page.texts("#breadcrumb li") == ["Everything", "Money"]
+
+    before = int(page.texts("#totals dd")[1])
+    while not page.find("#theme-actions button", "Split off"):
+        page.click(".column:last-child .group")
+    page.click("#theme-actions button", "Split off")
+    confirm(page)
+    assert int(page.texts("#totals dd")[1]) == before + 1
+
+
+def test_teaching_a_category_and_withdrawing_it(page):
+    page.click("tr.cluster", "password")
+    page.click(".details button", "Teach")
+    page.press("Log-in")
+    confirm(page)
+    assert "Log-in" in page.names()
+    assert page.texts("#taught .text") == ["Log-in · 30 items"]
+    page.click("#taught button", "Withdraw")
+    confirm(page)
+    page.wait(lambda: page.texts("#taught li") == ["Nothing yet."])
+
+
 def test_answering_a_question_and_undoing_it(page, server):
     page.click("#question button", "Ask me")
     asked = page.wait(lambda: page.texts("#question blockquote .note"))
@@ -124,9 +174,12 @@ def test_answering_a_question_and_undoing_it(page, server):
     page.wait(lambda: page.find("#question button", "Undo"))
     assert together(server, *ids) != before
     assert page.texts("#question blockquote .note") != asked
+    assert page.texts("#taught .text")[0].endswith(
+        "not belong together" if before else "” belong together"
+    )
     page.click("#question button", "Undo")
     page.wait(lambda: page.texts("#question blockquote .note") == asked)
-    assert page.texts("#message") == ["Taken back."]
+    assert page.texts("#taught li") == ["Nothing yet."]
 
 
 def test_a_refused_change_is_explained(page):
@@ -161,6 +214,34 @@ def test_hundreds_of_clusters_stay_in_place_through_an_update(reader, start):
     confirm(page)
     assert page.chosen() == ["Found it"]
     assert page.is_on_screen("tr.open .name")
+
+
+def test_tokens_and_spaces(reader, start):
+    tokens = [(WRITER, Grant()), (VIEWER, Grant(may_write=False))]
+    server, page = start(replace(LAYOUT, space_field="space"), tokens=tokens), reader
+    add_topic(server, 0, 20, space="acme")
+    add_topic(server, 1, 20, HOSTILE[0], space="b&c <i>")
+    page.browser.get(server.url)
+    page.wait(lambda: page.find("#sign-in"))
+    page.press("wrong", Keys.ENTER)
+    page.wait(lambda: page.texts("#sign-in .problem") == ["That token was not accepted."])
+    assert all("401" in error for error in page.errors())
+    page.press(VIEWER, Keys.ENTER)
+    page.wait_until_drawn()
+    page.click("tr.cluster", "late parcel")
+    assert page.texts("#status") == ["Live, view only"]
+    assert page.texts(".details .button, #questions-card") == ["Download CSV"]
+
+    Select(page.find("#space")[0]).select_by_visible_text("b&c <i>")
+    page.wait(lambda: page.texts("tr.cluster .quote") == [HOSTILE[0]])
+    page.open(f"{page.browser.current_url}#token={WRITER}")
+    assert WRITER not in page.browser.current_url
+    page.click("tr.cluster")
+    page.click(".details button", "Rename")
+    page.press("Theirs")
+    confirm(page)
+    assert page.names() == ["Theirs"]
+    assert page.open(f"{server.url}/?space=acme").names() == ["late parcel"]
 
 
 def test_it_says_when_the_service_is_out_of_reach_and_recovers(page):
