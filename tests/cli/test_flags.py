@@ -12,8 +12,11 @@ from stream_cluster.cli.flags import Group, flag, with_groups
 
 COMMANDS = typer.main.get_command(app).commands
 RELEASED = json.loads((Path(__file__).parent / "released_flags.json").read_text())
-GAINED_A_VARIABLE = {
-    command: {"--text-field": "STREAM_CLUSTER_TEXT_FIELD None"} for command in ("cluster", "report")
+TEXT_FIELD = {"--text-field": "STREAM_CLUSTER_TEXT_FIELD None"}
+SINCE = {
+    "cluster": TEXT_FIELD,  # It has gained a variable.
+    "report": TEXT_FIELD,
+    "run": {"--batch-size": "STREAM_CLUSTER_BATCH_SIZE None"},  # Still 1000 without spaces.
 }
 
 
@@ -22,7 +25,12 @@ def test_released_flags_keep_their_spellings_variables_and_defaults(command):
     now = {
         " ".join(each.opts): f"{each.envvar} {each.default}" for each in COMMANDS[command].params
     }
-    assert now.items() >= (RELEASED[command] | GAINED_A_VARIABLE.get(command, {})).items()
+    assert now.items() >= (RELEASED[command] | SINCE.get(command, {})).items()
+
+
+def test_run_keeps_its_released_batch_size_without_spaces(command):
+    _, out, _ = command("run --bootstrap-servers 127.0.0.1:1 --input a --output b --print-settings")
+    assert json.loads(out)["batch_size"] == 1000
 
 
 def test_one_field_is_a_flag_and_a_variable_of_every_command_with_its_group():
