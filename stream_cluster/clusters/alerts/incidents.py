@@ -60,15 +60,19 @@ class Incidents:
                 incident.observe(tally.columns.groups[start : start + incident.stretch])
                 incident.checked += incident.stretch
 
+    def due(self) -> list[Incident]:
+        """The lasting incidents that a stretch has gone by for."""
+        now = self._window.items_seen
+        return [one for one in self._all if not one.is_over and now - one.checked >= one.stretch]
+
     def follow(self, tally: Tally) -> bool:
         """Whether an incident has just ended."""
-        now, ended = self._window.items_seen, False
-        for incident in self._all:
-            if not incident.is_over and now - incident.checked >= incident.stretch:
-                start = max(self._place(tally, incident), 0)
-                incident.observe(tally.columns.groups[start : tally.count])
-                incident.checked, ended = now, ended or incident.is_over
-        return ended
+        due = self.due()
+        for incident in due:
+            start = max(self._place(tally, incident), 0)
+            incident.observe(tally.columns.groups[start : tally.count])
+            incident.checked = self._window.items_seen
+        return any(incident.is_over for incident in due)
 
     def limits(self, tally: Tally) -> tuple[Slots, Array]:
         """By group: the place before which no new burst can start, and whether one is going on."""

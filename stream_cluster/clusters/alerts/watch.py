@@ -27,7 +27,7 @@ _RECOUNT_AFTER = 1 / 8  # Of the window, so that the cost per arrival does not g
 # Divided by a day's arrivals, the chance below which a run is a burst. A steady stream then raises
 # an alert once in four days at most; a rarer one would be late for slow rises.
 _CHANCE = 1 / 8
-_DAY_WITHOUT_TIMES = 100_000  # Arrivals.
+_LEAST_DAY, _DAY_WITHOUT_TIMES = 2_000, 100_000  # Arrivals.
 
 
 class Watch:
@@ -44,8 +44,10 @@ class Watch:
     def bursts(
         self, change: WindowChange, moves: Regrouping, set_apart: Callable[[Slots], None]
     ) -> list[Verdict]:
-        """Those that call for an alert. `partition.groups` must hold the `moves`, and then what
-        `set_apart` does with the points of a new topic."""
+        """Those that call for an alert.
+
+        `partition.groups` must hold the `moves`. `set_apart` makes points a group, there too.
+        """
         arriving, tally = change.stored, self._tally
         self._changes += max(arriving, len(change.left))
         if len(moves.slots) > len(change.added):
@@ -59,6 +61,7 @@ class Watch:
             tally is None
             or tally.is_void
             or self._changes + self._moved > _RECOUNT_AFTER * tally.count
+            or (self._moved and self._incidents.due())
         ):
             tally = self._recount(arriving)
         tally.extend(self._partition.groups)
@@ -144,9 +147,10 @@ class Watch:
             verdict = judged(self._live, tally, self._partition.groups, burst)
             if len(verdict.apart):
                 set_apart(verdict.apart)
-            self._incidents.open(burst, tally)
-            self._moved += len(burst.rows)
-            return verdict
+            if len(verdict.apart) or not self._muted[group : group + 1].any():
+                self._incidents.open(burst, tally)
+                self._moved += len(burst.rows)
+                return verdict
         if group >= 0:
             self._floors = grown(self._floors, group + 1, 0)
             self._muted = grown(self._muted, group + 1, False)
@@ -159,4 +163,4 @@ def _arrivals_a_day(tally: Tally) -> float:
     first, last = tally.columns.times[[0, tally.count - 1]].tolist()
     if not 0 < last - first < math.inf:
         return max(tally.count, _DAY_WITHOUT_TIMES)
-    return tally.count * max(DAY / (last - first), 1.0)
+    return max(tally.count * DAY / (last - first), tally.count, _LEAST_DAY)
