@@ -1,17 +1,20 @@
 """What needs a look at all clusters together: whether each still means the same, and themes."""
 
+from collections import Counter
+from functools import partial
 from itertools import count
 
 import numpy as np
 
 from stream_cluster.base.results import Event
 from stream_cluster.base.settings import Settings
-from stream_cluster.base.types import Slots
+from stream_cluster.base.types import NOISE, Slots
 from stream_cluster.clusters import themes as theming
 from stream_cluster.clusters.anchors import Anchors
 from stream_cluster.clusters.auto.loyalty import firmness
 from stream_cluster.clusters.auto.method import redraw_after
 from stream_cluster.clusters.auto.outline import Outline
+from stream_cluster.clusters.auto.scale import Scale, half_squared
 from stream_cluster.clusters.auto.survey import Survey
 from stream_cluster.clusters.identity import Identity, Naming
 from stream_cluster.clusters.partition import Partition
@@ -31,6 +34,7 @@ class Overview:
         self._anchors = Anchors()
         self._arrived = np.zeros(0, bool)  # By slot, since the last look.
         self._changes = 0
+        self._scale: Scale | None = None
 
     def follow(
         self, naming: Naming, change: WindowChange, survey: Survey | None, now: bool, kept: Slots
@@ -55,9 +59,12 @@ class Overview:
         if survey is None:
             new_ids = count(naming.next_id)
             as_born = [Event(kind="born", cluster=cluster) for cluster in sorted(back)]
-            changed = theming.inherited(old, [*as_born, *naming.events], new_ids)
+            changed = theming.inherited(
+                old, [*as_born, *naming.events], partial(self._beside, naming), new_ids
+            )
         else:
             naming, outline, before = self._renewed(naming, survey, kept)
+            self._scale = survey.scale
             new_ids = count(naming.next_id)
             drawn = theming.redrawn(
                 outline, self._identity.sizes, before, new_ids, float(firmness(live).max())
@@ -69,6 +76,18 @@ class Overview:
             for cluster, themes in sorted(changed.items())
         ]
         return Naming(naming.slots, naming.events + events, next(new_ids)), changed
+
+    def _beside(self, naming: Naming, cluster: int) -> int:
+        """The other cluster that a new one's points list most, or -1 if it is related to none."""
+        if self._scale is None:
+            return NOISE
+        slots = naming.slots[self._identity.labels(naming.slots) == cluster]
+        distances = half_squared(self._live.distances[slots], self._scale.cosine)
+        labels = self._identity.labels(
+            self._live.neighbors[slots][distances < self._scale.unrelated]
+        )
+        others = Counter(labels[(labels >= 0) & (labels != cluster)].tolist())
+        return max(others, key=others.__getitem__, default=NOISE)
 
     def _renewed(
         self, naming: Naming, survey: Survey, kept: Slots

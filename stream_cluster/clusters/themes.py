@@ -1,11 +1,12 @@
 """Up to four nested layers above the clusters, with ids that pass on by overlap.
 
 Each layer groups the one below, as FINCH's recursion does, starting from what it is. Its price is
-set by the layer below: at it, somewhat over half of those groups gain by joining a neighbour.
+set by the layer below: at it, over half of those groups gain by joining a neighbour, and more
+in each higher layer.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -33,12 +34,15 @@ _LIKENESS = 0.05  # Of a point's vote. Enough to order unlinked groups, too litt
 Themes = dict[int, tuple[int, ...]]
 
 
-def inherited(themes: Themes, events: Sequence[Event], new_ids: Iterator[int]) -> Themes:
-    """For new clusters: their parent's themes, or their own until the next redraw."""
+def inherited(
+    themes: Themes, events: Sequence[Event], beside: Callable[[int], int], new_ids: Iterator[int]
+) -> Themes:
+    """For new clusters: the themes of their parent or of the cluster beside them, or their own."""
     depth, added = len(next(iter(themes.values()), ())), {}
     for event in events if depth else ():
         if event.kind == "born":
-            added[event.cluster] = tuple(next(new_ids) for _ in range(depth))
+            shared = themes.get(beside(event.cluster))
+            added[event.cluster] = shared or tuple(next(new_ids) for _ in range(depth))
         elif event.kind == "split":
             added |= dict.fromkeys(event.others, themes[event.cluster])
     return added
@@ -62,7 +66,8 @@ def redrawn(
             [themes[c][layer] if k else -1 for c, k in zip(clusters, known, strict=True)]
         )
         present = commonest(node_of, before + 1, weights * known + 1e-9) - 1
-        groups = _layer(network, present, outline.scale.chance, _WEIGHT * LOYALTY * firmness)
+        loyalty = _WEIGHT * LOYALTY * firmness
+        groups = _layer(network, present, outline.scale.chance, STEP ** (layer + 1), loyalty)
         # A layer is opened only if it says something: three groups need no summary.
         if layer >= depth and not (network.nodes > 3 and 1 < groups.max() + 1 < network.nodes):
             break
@@ -88,7 +93,9 @@ def _nested(
     return above[theme]
 
 
-def _layer(network: Network, before: Labels, chance: float, loyalty: float) -> Slots:
+def _layer(
+    network: Network, before: Labels, chance: float, discount: float, loyalty: float
+) -> Slots:
     linked = _with_likeness(network, chance)
     numbers = np.unique(np.where(before < 0, ~alone(len(before)), before), return_inverse=True)[1]
     present = numbers.astype(np.int32)
@@ -98,9 +105,9 @@ def _layer(network: Network, before: Labels, chance: float, loyalty: float) -> S
     costs = points[one] * points[other] * np.maximum(linked.distances(one, other), 1e-9)
     dearest = np.zeros(linked.nodes)
     np.maximum.at(dearest, one, linked.votes / costs)
-    price = weighted_median(dearest, points * (dearest > 0), default=1.0) / STEP
+    price = weighted_median(dearest, points * (dearest > 0), default=1.0) / discount
     totals = linked.totals.copy()
-    totals[:, SETTLED] = points * (before >= 0)
+    totals[:, SETTLED] = points * (np.bincount(present)[present] > 1)  # Alone, it holds to nothing.
     return drawing.improved(
         linked._replace(totals=totals), present, np.full(len(points), price), loyalty
     )

@@ -46,9 +46,10 @@ class Scale(NamedTuple):
 
         close = half_squared(spread(nearest, SAMPLE), cosine) < chance * chance * typical
         even = bool(close.mean() < STRUCTURED)
-        # An even cloud offers no contrast, and only angles have a scale of their own. In few
-        # dimensions chance explains any distance, but half the typical one is still near.
-        unrelated = (0.5 if cosine else math.inf) if even else max(chance, 0.5) * typical
+        # In few dimensions chance explains any distance, but half the typical one is still near.
+        unrelated = max(chance, 0.5) * typical
+        if even:  # The cloud may be one topic, and only angles have a scale of their own.
+            unrelated = max(unrelated, 0.5) if cosine else math.inf
         rounding = (2 * unit * float(np.finfo(np.float32).eps)) ** 2 * float(centre @ centre)
         copy = max(NEGLIGIBLE * chance * typical, rounding)
         return cls(
