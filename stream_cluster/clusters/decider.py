@@ -93,7 +93,7 @@ class Decider:
         if apart := [verdict.apart for verdict in bursts]:
             moved = distinct(np.concatenate([moves.slots, *apart]))
             moves = Regrouping(moved, partition.groups[moved])
-        naming = self._name(moves, None if drawn else seen, smallest)
+        naming = self._name(moves, None if drawn else seen, smallest, survey is not None)
         naming, themes = self._overview.follow(
             naming, change, None if drawn else survey, drawing is not None, self._shaping.exempt
         )
@@ -179,13 +179,15 @@ class Decider:
             groups[slots] = groups.max() + 1
             self._method.restart(self._live, groups[:-1].copy())
 
-    def _name(self, moves: Regrouping, change: GraphChange | None, smallest: int) -> Naming:
+    def _name(
+        self, moves: Regrouping, change: GraphChange | None, smallest: int, redrawn: bool
+    ) -> Naming:
         live, groups = self._live, self._partition.groups
         if self._identity_is_new:
             everyone = where(live.weights > 0)
             moves, change = Regrouping(everyone, groups[everyone]), None
             self._identity_is_new = False
-        return self._shaping.name(self._identity, moves, change, smallest)
+        return self._shaping.name(self._identity, moves, change, smallest, redrawn)
 
     def _place(self, vectors: Floats, lists: Lists, settled: bool) -> Labels:
         """Labels for outside vectors. Until it is `settled`, the partition's are out of date."""

@@ -25,16 +25,16 @@ class Guide:
         self._verdicts = verdicts
         self._live, self._ledger, self._lessons = live, ledger, lessons
         self._revision, self._taught = -1, 0
-        self._acted_on = self._known()
+        self._acted_on = self.known()
 
     def has_news(self) -> bool:
-        known = self._known()
+        known = self.known()
         is_news = known > _NEWS * self._acted_on
         self._acted_on = known if is_news else min(known, self._acted_on)
         return is_news
 
     def hints(self) -> Hints | None:
-        if not self._known():
+        if not self.known():
             return None
         answers = np.concatenate([self._ledger.answer_table(), self._lapsed_answers()])
         pairs = [answers if len(answers) >= FEWEST_ANSWERS else answers[:0]]
@@ -43,7 +43,8 @@ class Guide:
         one, other, same = np.concatenate(pairs).T
         return Hints(one, other, same == 1)
 
-    def _known(self) -> int:
+    def known(self) -> int:
+        """The examples and answers that count."""
         lessons, answers = self._lessons, max(len(self._ledger.answers), len(self._verdicts.pairs))
         if self._revision != lessons.revision:
             counts = [len(lessons.entries[n].examples) for n in lessons.categories().values()]

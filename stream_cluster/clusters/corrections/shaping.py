@@ -41,17 +41,26 @@ class Shaping:
             return self._roots
         return np.concatenate([self._roots, self._overlay.exempt])
 
+    @property
+    def sets_scale(self) -> bool:
+        return self._guide.known() > 0
+
     def guided(self, change: GraphChange) -> GraphChange:
         """With what people have said about the scale."""
         return replace(change, hints=self._guide.hints, urgent=self._guide.has_news())
 
     def name(
-        self, identity: Identity, moves: Regrouping, change: GraphChange | None, smallest: int
+        self,
+        identity: Identity,
+        moves: Regrouping,
+        change: GraphChange | None,
+        smallest: int,
+        redrawn: bool,
     ) -> Naming:
         """`partition.groups` already holds `moves`. Without a `change`, they list every point."""
         live, entries = self._live, self._lessons.entries
         if self._lessons or self._sorter is not None:
-            moves, change = self._sorted(moves, change)
+            moves, change = self._sorted(moves, change, redrawn)
         shown = self._overlaid(moves, change)
         lasting = {row: entries[self._number(row)].cluster for row in self._titles}
         lasting = {row: cluster for row, cluster in lasting.items() if cluster != NOISE}
@@ -79,7 +88,7 @@ class Shaping:
         return int(self._sorter.numbers[row])
 
     def _sorted(
-        self, moves: Regrouping, change: GraphChange | None
+        self, moves: Regrouping, change: GraphChange | None, redrawn: bool
     ) -> tuple[Regrouping, GraphChange | None]:
         lessons, sorter = self._lessons, self._sorter
         if not lessons:
@@ -91,7 +100,7 @@ class Shaping:
             sorter = self._sorter = Sorter(
                 self._live, self._partition, self._ledger, lessons, resumed=False
             )
-        slots = distinct(np.concatenate([moves.slots, sorter.update(moves, change)]))
+        slots = distinct(np.concatenate([moves.slots, sorter.update(moves, change, redrawn)]))
         if renumbered or not len(self._roots):
             slots, change, titles = where(self._live.weights > 0), None, lessons.titles()
             self._roots = where(np.array([e.parent == NO_LESSON for e in lessons.entries.values()]))

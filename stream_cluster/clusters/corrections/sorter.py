@@ -10,7 +10,7 @@ The *sorted groups* are the lessons' rows, followed by the method's groups.
 import numpy as np
 
 from stream_cluster.base.types import NOISE, Array, Floats, Labels, Slots
-from stream_cluster.clusters.auto.method import REDRAW_AFTER
+from stream_cluster.clusters.auto.method import redraw_after
 from stream_cluster.clusters.corrections.claims import Claims
 from stream_cluster.clusters.corrections.examples import Examples, between, sampled, sums_by
 from stream_cluster.clusters.corrections.ledger import Ledger
@@ -61,8 +61,8 @@ class Sorter:
         plain = np.where(own < 0, NOISE, own + len(self.numbers))
         return np.where(rows >= 0, rows, plain).astype(np.int32)
 
-    def update(self, moves: Regrouping, change: GraphChange | None) -> Slots:
-        """The points whose lesson may have changed."""
+    def update(self, moves: Regrouping, change: GraphChange | None, redrawn: bool) -> Slots:
+        """The points whose lesson may have changed. `redrawn` says that all groups were."""
         live, lessons = self._live, self._lessons
         rounds = 1
         if self.is_outdated:  # A merge or split moves only the items that it names.
@@ -74,8 +74,8 @@ class Sorter:
         if live.size == 0:
             self._claims = None
             return NO_SLOTS
-        redrawn = change is None or len(moves.slots) > len(change.added)
-        if not (self._claims is None or redrawn or self._changes >= REDRAW_AFTER * live.size):
+        redrawn = redrawn or change is None or self._changes >= redraw_after(live.size)
+        if self._claims is not None and not redrawn:
             return self._take_in(moves)
         before, points = self._members.copy(), where(live.weights > 0)
         self._apply_pins(points)
