@@ -1,6 +1,6 @@
 """What answers and taught categories gain on a live engine, whether they last, and their cost.
 
-python -m benchmarks.corrections [gain] [lasting] [cost] [categories] [--sets banking77 digits ...]
+python -m benchmarks.corrections [gain] [lasting] [cost] [many] [categories] [--sets banking77 ...]
 
 The true labels answer. Rows are streamed and scored as in the quality benchmark.
 """
@@ -143,6 +143,21 @@ def cost(names):
         show(name, f"{1000 * asking:.0f}", f"{1000 * answering:.0f}", spent[0] / spent[1])
 
 
+def many(names):
+    """CPU time of 100 and of 1,000 answers about random pairs, in a window of up to 20,000."""
+    show("CPU time", "100, s", "1,000, s", "ratio")
+    for name in names:
+        X, y = (column[:20_000] for column in load(name))
+        engine, spent = streamed(X), []
+        pairs = np.random.default_rng(0).choice(len(y), (min(1000, len(y) // 2), 2), False).tolist()
+        answer(copy.deepcopy(engine), y, pairs[:5])  # Loads the compiled code.
+        started = time.process_time()
+        for part in (pairs[:100], pairs[100:]):
+            answer(engine, y, part)
+            spent.append(time.process_time() - started)
+        show(name, *spent, spent[1] / spent[0])
+
+
 class Named(NamedTuple):
     """Shares of the arrivals of taught classes, and last of those of the others."""
 
@@ -192,7 +207,7 @@ def categories(names):
 
 
 def main():
-    parts = {part.__name__: part for part in (gain, lasting, cost, categories)}
+    parts = {part.__name__: part for part in (gain, lasting, cost, many, categories)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"{', '.join(parts)}; all by default")
     parser.add_argument("--sets", nargs="+", choices=(*TEXT_SETS, "digits"))
