@@ -2,9 +2,11 @@
 
 import copy
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest
+from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.corrections import named_rightly
 from benchmarks.datasets import shuffled
@@ -336,3 +338,48 @@ def test_each_listed_correction_comes_with_the_message_that_withdraws_it():
 def test_five_examples_of_each_banking77_intent_beat_their_centroids():
     found = named_rightly(*shuffled(*labelled_set("banking77")), window=2000, seed=11)
     assert found.right > found.by_centroid and found.unnamed < 0.05
+
+
+def families(draw, size=12):
+    """Six families of four topics each, and each row's topic."""
+    topics = np.random.default_rng(draw).permutation(np.arange(24).repeat(size))
+    centres = np.concatenate([blob(family, 4, spread=0.45) for family in range(6)])
+    scatter = np.random.default_rng([draw, 1]).normal(size=(len(topics), 32))
+    return centres[topics] + 0.045 * scatter, topics
+
+
+@pytest.mark.parametrize("way", ["examples", "answers"])
+def test_the_scale_reaches_untaught_topics_and_outlasts_its_items(way, tmp_path):
+    (X, topics), engine = families(0, size=24), Engine(window=576)
+    plain = engine.ingest(X).labels
+    scales = [topics, topics // 4]
+    place = int(np.argmin([adjusted_rand_score(scale, plain) for scale in scales]))
+    wanted, seen = scales[place], np.flatnonzero(topics < 12)[:80]
+    assert adjusted_rand_score(wanted, plain) < 0.5
+    if way == "examples":
+        engine.teach(seen, wanted[seen].astype(str))
+    else:
+        seen = seen[np.argsort(topics[seen] // 4, kind="stable")]
+        for a, b in pairwise(seen):
+            engine.answer(a, b, same=wanted[a] == wanted[b])
+    for draw in range(1, 9):
+        engine.ingest((last := families(draw))[0])
+        engine.save(tmp_path / "saved")
+        engine = Engine.load(tmp_path / "saved")
+    engine.refresh()
+    topics, labels = last[1], engine.snapshot().labels[-288:]
+    untaught = topics >= 12
+    assert adjusted_rand_score([topics, topics // 4][place][untaught], labels[untaught]) > 0.9
+
+
+def test_kept_answers_are_listed_and_go_with_their_ids():
+    stream = Stream()
+    for item in range(20):
+        stream.engine.answer(item, item + 40, same=False)
+    stream.turn_over(0, 1, 2, times=1)
+    stream.engine.remove([0])
+    stream.engine.ingest(blob(9, 1), ids=[41])
+    (scale,) = stream.engine.lessons()
+    assert (scale.kind, scale.examples) == ("scale", 36)
+    stream.engine.forget(scale)
+    assert "kept_answers" not in stream.engine._core.corrections.record()

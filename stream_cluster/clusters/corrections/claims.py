@@ -19,6 +19,7 @@ from stream_cluster.clusters.corrections.examples import (
 )
 from stream_cluster.compute.arrays import spans, weighted_median, where
 
+_FEWEST_TO_TELL = 3  # Examples that show how far their category reaches.
 _FEWEST = 5  # Points that give a group a shape of its own.
 
 # How far out k examples may lie in a group, in standard deviations of its members' distances:
@@ -31,7 +32,8 @@ _DEVIATIONS = 0.75
 _MARGIN = 0.3
 
 # A group with this many times fewer examples than its size leads one to expect has only strays.
-_SPARSE = 8
+_SPARSE = 6
+
 
 _GROUPS_AT_ONCE = 256
 
@@ -80,6 +82,13 @@ class Claims:
     def of_strays(self, vectors: Floats) -> Slots:
         """For vectors in no group, the row that would take each, or -1."""
         return self._reached(vectors, np.zeros(len(vectors)), np.ones(len(vectors)))
+
+    def strangeness(self, vectors: Floats, rows: Slots) -> Array:
+        """Each vector's mean distance to its row's examples: 0 as among them, 1 as if unrelated."""
+        examples, spreads = self._examples, self._spreads[rows]
+        distances = halved_squares(vectors - examples.centres[rows]) + examples.scatters[rows]
+        can_tell = (examples.counts[rows] >= _FEWEST_TO_TELL) & self._reaching[rows]
+        return np.asarray(can_tell * (distances - spreads) / np.maximum(1 - spreads, 1 / 3))
 
     def _judge(self, groups: Slots, points: Slots, whole: bool) -> None:
         examples, sizes = self._examples, np.bincount(groups[points] + 1)

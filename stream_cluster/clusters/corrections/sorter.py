@@ -26,6 +26,10 @@ _NEIGHBORS = 0.2  # All of the point's neighbours are in it.
 _GROUP = 0.12  # All of the examples in the point's group are its own.
 _LOYALTY = 0.03  # The point is in it already.
 
+# The method may put an unknown topic in one group with a category. Where a whole neighbourhood is
+# this strange to the category, it is left out.
+_STRANGE = 0.33
+
 _EXAMPLE_WEIGHT = 10  # In a centre, against a member's.
 _ROUNDS = 4  # After teaching. Otherwise one round follows the stream.
 _NEAR = 1e-3  # Nearer than this is no better.
@@ -41,6 +45,7 @@ class Sorter:
         self._live, self._partition = live, partition
         self._ledger, self._lessons = ledger, lessons
         self._members: Slots = np.full(1, NOISE, np.int32)  # Each point's row.
+        self._strangeness = np.zeros(1, np.float32)  # Of each point, to the row nearest to it.
         self._patience = np.zeros(1, np.int64)  # By group: arrivals until it is judged again.
         self._claims: Claims | None = None
         self._changes, self._revision = 0, -1
@@ -69,7 +74,7 @@ class Sorter:
             rounds = _ROUNDS if lessons.last_taught > self._revision else 0
         self._follow_lessons()
         if change is not None:
-            self._members[change.dropped] = NOISE
+            self._members[change.dropped], self._strangeness[change.dropped] = NOISE, 0
             self._changes += max(len(change.added), len(change.dropped))
         if live.size == 0:
             self._claims = None
@@ -96,10 +101,12 @@ class Sorter:
         for span in spans(len(vectors), _POINTS_AT_ONCE):
             relative = self._examples.outside(vectors[span])
             rows[span] = self._choose(relative, neighbors[span], groups[span], *nobody[:, span])
+        rows[self._is_strange(neighbors)] = NOISE
         return np.asarray(self._shown[rows])
 
     def _reserve(self) -> None:
         self._members = grown(self._members, len(self._partition.groups), NOISE)
+        self._strangeness = grown(self._strangeness, len(self._members), 0)
         self._lessons.reserve()
 
     def _follow_lessons(self) -> None:
@@ -152,6 +159,7 @@ class Sorter:
         for span in spans(len(points), _POINTS_AT_ONCE):
             sums += sums_by(rows[span], examples.of(points[span]), count)
         weights = _EXAMPLE_WEIGHT * examples.counts + np.bincount(rows, minlength=count)
+        self._is_quiet = self._is_category & (np.bincount(rows, minlength=count) < examples.counts)
         self._centres = (sums / weights.clip(1)[:, None]).astype(np.float32)
 
     def _take_in(self, arrivals: Regrouping) -> Slots:
@@ -193,6 +201,14 @@ class Sorter:
             self._members[part] = self._choose(
                 vectors, neighbors[part], groups[part], present, self._pinned(part)
             )
+            self._strangeness[part] = self._claims.strangeness(vectors, self._members[part])
+        self._strangeness[slots[self._members[slots] < 0]] = 0
+        self._members[
+            slots[self._is_strange(neighbors[slots]) & (self._strangeness[slots] > _STRANGE / 2)]
+        ] = NOISE
+
+    def _is_strange(self, neighbors: Slots) -> Array:
+        return np.asarray(self._strangeness[neighbors].mean(axis=1) > _STRANGE)
 
     def _choose(
         self, vectors: Floats, neighbors: Slots, groups: Slots, present: Slots, pinned: Slots
@@ -203,9 +219,12 @@ class Sorter:
         for group in self._claims.shares.keys() & groups.tolist():
             rows, theirs = self._claims.shares[group]
             shares[where(groups == group)[:, None], rows] = theirs
-        if len(strays := where(groups < 0)):
-            rows = self._claims.of_strays(vectors[strays])
-            shares[strays[rows >= 0], rows[rows >= 0]] = 1
+        # The first items of a category that has been quiet have only other topics for neighbours.
+        if len(unsure := points if self._is_quiet.any() else where(groups < 0)):
+            rows = self._claims.of_strays(vectors[unsure])
+            taken = (rows >= 0) & (self._is_quiet[rows] | (groups[unsure] < 0))
+            taken &= shares[unsure].any(axis=1) | (groups[unsure] < 0)
+            shares[unsure[taken], rows[taken]] = 1
 
         votes = self._votes(neighbors)
         allowed = (shares > 0) | ((votes > 0) & self._is_category)
