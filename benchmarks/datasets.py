@@ -15,8 +15,8 @@ def unit(X):
     return X / np.linalg.norm(X, axis=1, keepdims=True)
 
 
-def shuffled(X, y):
-    order = np.random.default_rng(0).permutation(len(X))
+def shuffled(X, y, seed=0):
+    order = np.random.default_rng(seed).permutation(len(X))
     return X[order], y[order]
 
 
@@ -24,7 +24,7 @@ def labelled_set(name):
     """A set in its stored order; text embeddings at unit length."""
     with np.load(SHARED_DATA / f"{name}.npz") as data:
         X, y = data["X"].astype(np.float32), data["y"]
-    return (unit(X) if name in TEXT_SETS else X), y
+    return (X if name.startswith("small/") else unit(X)), y
 
 
 def text_sets_in_turn():

@@ -71,8 +71,8 @@ def first_neighbor_recall(snapshot, sample=20_000):
     return hits / len(rows)
 
 
-def show(measure, value, target="", detail=""):
-    print(f"{measure:<62}{value:>9.3f}  {target:<8} {detail}", flush=True)
+def show(measure, value, detail=""):
+    print(f"{measure:<62}{value:>9.3f}  {detail}", flush=True)
 
 
 def run_parts(parts, chosen):

@@ -1,7 +1,7 @@
 """How good and how steady the default clusters are.
 
-python -m benchmarks.quality [text] [shapes] [order] [steady] [unrelated] [birth] [granularity]
-                             [images] [held_out] [peers]
+python -m benchmarks.quality [suite] [shuffles] [suite_peers] [constants] [text] [shapes] [order]
+    [steady] [unrelated] [birth] [granularity] [pooled] [full_window] [held_out] [peers]
 """
 
 import sys
@@ -9,22 +9,64 @@ from functools import cache
 from statistics import mode
 
 import numpy as np
-from sklearn.datasets import load_digits, make_moons
+from sklearn.datasets import make_moons
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.datasets import (
     TEXT_SETS,
     SyntheticEmbeddings,
-    fashion_mnist,
     gaussian_blobs,
     labelled_set,
+    pooled_text_sets,
     shuffled,
     unit,
 )
 from benchmarks.measuring import batches, run_parts, show
+from benchmarks.quality_constants import constants
+from benchmarks.quality_held_out import held_out_sets
 from benchmarks.quality_peers import PEERS, k_means
-from benchmarks.quality_scores import BATCH, ari, clusters, second_half, stream, unplaced
+from benchmarks.quality_scores import (
+    BATCH,
+    LAYERS,
+    ari,
+    batch_size,
+    best_layer_ari,
+    clusters,
+    final_ari,
+    follow,
+    second_half,
+    stream,
+    unplaced,
+)
+from benchmarks.quality_suite import families, family_means, show_families, show_row
 from stream_cluster import Engine
+
+
+def all_scores(X, y):
+    with Engine(n_jobs=1) as engine:
+        run = follow(engine, X, batch_size(len(X)), themes=True)
+        final, best = ari(y, run.final), best_layer_ari(y, engine.snapshot())
+        moved = len(engine.refresh().reassignments) / len(X)
+        gain = ari(y, engine.snapshot().labels) - final
+    return final, best, run.relabels, *run.rethemed, gain, moved
+
+
+def suite():
+    """ARI; changes per arrival; and what a plain refresh then gains and moves."""
+    layers = (f"themes {layer + 1}" for layer in range(LAYERS))
+    show_row("", ("clusters", "best layer", "relabels", *layers, "refresh", "moved"))
+    show_row("all", family_means(all_scores, each_stream=True).mean(axis=0))
+
+
+def shuffles():
+    show_row("", (*families(), "all"))
+    for seed in (1, 2):
+        show_families(f"Shuffle {seed}", family_means(final_ari, seed))
+
+
+def suite_peers():
+    show_row("", (*families(), "all"))
+    show_families("MiniBatchKMeans, true k", family_means(k_means_ari))
 
 
 @cache
@@ -37,12 +79,12 @@ def text_run(name):
     return stream(text_set(name)[0])
 
 
-def final_ari(name):
+def text_ari(name):
     return ari(text_set(name)[1], text_run(name).final)
 
 
 def k_means_ari(X, y):
-    return max(ari(y, k_means(X, y.max() + 1, size)[0]) for size in (1024, 4096))
+    return max(ari(y, k_means(X, clusters(y), size)[0]) for size in (1024, 4096))
 
 
 def each(values):
@@ -57,23 +99,27 @@ def text():
         late = second_half(len(y))
         arrival = ari(y[late], run.arrival[late])
         noise = unplaced(y, run.final), unplaced(y[late], run.arrival[late])
-        lead = final_ari(name) - k_means_ari(X, y)
-        rows.append((final_ari(name), lead, arrival, run.relabels, *noise))
+        lead = text_ari(name) - k_means_ari(X, y)
+        rows.append((text_ari(name), lead, arrival, run.relabels, *noise))
     measures = (
-        ("Final ARI, mean", np.mean, ">= 0.70"),
-        ("Final ARI less MiniBatchKMeans with true k, worst set", np.min, ">= -0.05"),
-        ("Arrival ARI, mean", np.mean, ">= 0.64"),
-        ("Relabels per arrival, mean", np.mean, "<= 0.2"),
-        ("Share at -1 at the end, worst set", np.max, "<= 0.05"),
-        ("Share at -1 on arrival, worst set", np.max, "<= 0.10"),
+        ("Final ARI, mean", np.mean),
+        ("Final ARI less MiniBatchKMeans with true k, worst set", np.min),
+        ("Arrival ARI, mean", np.mean),
+        ("Relabels per arrival, mean", np.mean),
+        ("Share at -1 at the end, worst set", np.max),
+        ("Share at -1 on arrival, worst set", np.max),
     )
-    for (measure, summary, target), values in zip(measures, np.transpose(rows), strict=True):
-        show(measure, summary(values), target, each(values))
+    for (measure, summary), values in zip(measures, np.transpose(rows), strict=True):
+        show(measure, summary(values), each(values))
     print("Clusters:", *(clusters(text_run(name).final) for name in TEXT_SETS))
     y = text_set("clinc150")[1]
     late = second_half(len(y))
     auroc = roc_auc_score(y[late] < 0, text_run("clinc150").novelty[late])
-    show("Novelty AUROC, clinc150's out-of-scope rows", auroc, ">= 0.95")
+    show("Novelty AUROC, clinc150's out-of-scope rows", auroc)
+    with Engine(n_jobs=1) as engine:
+        follow(engine, text_set("banking77")[0], BATCH)
+        placed = np.mean(engine.predict(text_set("googlenews")[0]) >= 0)
+    show("Share of headlines that predict puts in banking77's clusters", placed)
 
 
 def shapes():
@@ -91,7 +137,7 @@ def shapes():
         detail = f"{clusters(labels)} clusters, {(labels < 0).sum()} at -1"
         # ARI has no scale for one true class, so give the largest cluster's share.
         value = ari(y, labels) if y.max() else np.bincount(labels + 1)[1:].max() / len(y)
-        show(f"{'ARI' if y.max() else 'Share in one cluster'}, {name}", value, ">= 0.95", detail)
+        show(f"{'ARI' if y.max() else 'Share in one cluster'}, {name}", value, detail)
 
 
 def order():
@@ -100,8 +146,8 @@ def order():
         X, y = text_set(name)
         by_class = np.argsort(y, kind="stable")
         scores.append(ari(y[by_class], stream(X[by_class]).final))
-    change = np.mean(scores) - np.mean([final_ari(name) for name in TEXT_SETS])
-    show("Final ARI class by class less shuffled, mean", change, ">= -0.05", each(scores))
+    change = np.mean(scores) - np.mean([text_ari(name) for name in TEXT_SETS])
+    show("Final ARI class by class less shuffled, mean", change, each(scores))
 
 
 def steady(window=3000):
@@ -113,7 +159,7 @@ def steady(window=3000):
         changes = sum(r.old >= 0 for update in late for r in update.reassignments)
         events = sum(len(update.events) for update in late)
         measure = f"Id changes and events in ten turnovers, {dimension} dimensions"
-        show(measure, changes + events, "0", f"{changes} changes, {events} events")
+        show(measure, changes + events, f"{changes} changes, {events} events")
 
 
 def unrelated():
@@ -127,8 +173,8 @@ def unrelated():
     for first, second in pairs:
         (X, y), other = text_set(first), text_set(second)[0]
         X, y = shuffled(np.concatenate([X, other]), np.append(y, np.full(len(other), -1)))
-        change = ari(y, stream(X).final) - final_ari(first)
-        show(f"Change in {first}'s ARI with {second} mixed in", change, ">= -0.05")
+        change = ari(y, stream(X).final) - text_ari(first)
+        show(f"Change in {first}'s ARI with {second} mixed in", change)
 
 
 def birth(window=100_000):
@@ -145,33 +191,50 @@ def birth(window=100_000):
                 born |= {event.cluster for event in update.events if event.kind == "born"}
             labels = [engine.explain(item).cluster for item in ids]
             share = np.mean([label == mode(labels) and label in born for label in labels])
-            show(f"Share of a new blob of 10 in a cluster born, {step} per batch", share, "1")
+            show(f"Share of a new blob of 10 in a cluster born, {step} per batch", share)
 
 
 def granularity():
     for name in ("banking77", "tweet89"):
         X, y = text_set(name)
-        for value in (0.1, 0.25, 0.5, 1, 2, 4, 10):
+        for value in (0.01, 0.1, 0.5, 1, 2, 10):
             labels = stream(X, granularity=value).final
-            detail = f"{clusters(labels)} clusters"
-            show(f"Final ARI, {name} at granularity {value}", ari(y, labels), "", detail)
+            detail = f"{clusters(labels)} clusters, {np.mean(labels < 0):.0%} at -1"
+            show(f"Final ARI, {name} at granularity {value}", ari(y, labels), detail)
 
 
-def show_images(name, X, y):
-    X, y = shuffled(unit(X), y)
-    run = stream(X)
-    detail = f"{clusters(run.final)} clusters, {run.relabels:.2f} relabels; "
-    show(f"Final ARI, {name}", ari(y, run.final), "", detail + f"k-means {k_means_ari(X, y):.3f}")
+def pooled():
+    X, y = pooled_text_sets()
+    with Engine(n_jobs=1) as engine:
+        show_large("the five text sets pooled", engine, follow(engine, X, BATCH, themes=True), y)
 
 
-def images():
-    show_images("digits", *load_digits(return_X_y=True))
-    show_images("coil20", *labelled_set("small/coil20"))
+def full_window(window=100_000):
+    """The second half of the stream turns half of a full window over."""
+    X, y = SyntheticEmbeddings().take(window * 3 // 2)
+    with Engine(n_jobs=1) as engine:
+        for batch in batches(X[: window // 2], 2 * BATCH):
+            engine.ingest(batch)
+        run = follow(engine, X[window // 2 :], 2 * BATCH, themes=True)
+        show_large("1,000 made-up topics in a full window", engine, run, y[-window:])
+
+
+def show_large(name, engine, run, y):
+    detail = (
+        f"{clusters(run.final)} clusters; best layer {best_layer_ari(y, engine.snapshot()):.3f}"
+    )
+    show(f"Final ARI, {name}", ari(y, run.final), detail)
+    show("Relabels per arrival", run.relabels, f"themes {each(run.rethemed)}")
 
 
 def held_out():
-    """Nothing in the method was chosen by looking at this set."""
-    show_images("fashion-mnist", *fashion_mnist())
+    """Nothing in the method was chosen by looking at these sets."""
+    show_row("", ("clusters", "best layer", "k-means"))
+    for name, (X, y) in held_out_sets():
+        with Engine(n_jobs=1) as engine:
+            final = follow(engine, X, batch_size(len(X))).final
+            best = best_layer_ari(y, engine.snapshot())
+        show_row(name, (ari(y, final), best, k_means_ari(X, y)))
 
 
 def peers():
@@ -185,9 +248,9 @@ def peers():
         best = max(settings, key=lambda setting: np.mean(runs[setting], axis=0)[0])
         final, arrival, noise = np.transpose(runs[best])
         detail = f"{each(final)}; arrival {arrival.mean():.3f}; at -1 {noise.mean():.2f}"
-        show(f"Final ARI, {peer} ({best})", final.mean(), "", detail)
+        show(f"Final ARI, {peer} ({best})", final.mean(), detail)
 
 
 if __name__ == "__main__":
-    parts = (text, shapes, order, steady, unrelated, birth, granularity, images, held_out, peers)
-    run_parts(parts, sys.argv[1:])
+    parts = (suite, shuffles, suite_peers, constants, text, shapes, order, steady, unrelated, birth)
+    run_parts((*parts, granularity, pooled, full_window, held_out, peers), sys.argv[1:])

@@ -10,6 +10,7 @@ from benchmarks.measuring import batches
 from stream_cluster import Engine
 
 BATCH = 500
+LAYERS = 4
 
 
 class Run(NamedTuple):
@@ -17,11 +18,12 @@ class Run(NamedTuple):
     arrival: np.ndarray  # As each row was labelled when it came.
     novelty: np.ndarray
     relabels: float  # Away from a real cluster, per arrival, over the second half.
+    rethemed: np.ndarray  # The same for each layer of themes, if they were counted.
 
 
-def second_half(rows):
+def second_half(rows, size=BATCH):
     """From the middle batch on."""
-    return slice(-(-rows // BATCH) // 2 * BATCH, rows)
+    return slice(-(-rows // size) // 2 * size, rows)
 
 
 def ari(truth, labels):
@@ -51,12 +53,45 @@ def clusters(labels):
     return len(np.unique(labels[labels >= 0]))
 
 
-def stream(X, **settings):
-    with Engine(n_jobs=1, **settings) as engine:
-        updates = [engine.ingest(batch) for batch in batches(X, BATCH)]
-        final = engine.snapshot().labels
-    late = second_half(len(X))
-    moves = sum(r.old >= 0 for u in updates[late.start // BATCH :] for r in u.reassignments)
+def batch_size(rows):
+    """A short stream still comes in ten batches."""
+    return min(BATCH, rows // 10)
+
+
+def theme_changes(before, after):
+    """For each layer, the items of both snapshots that left a theme for another or for none."""
+    _, old, new = np.intersect1d(before.ids, after.ids, assume_unique=True, return_indices=True)
+    changes = np.zeros(LAYERS)
+    for layer, was in enumerate(before.themes[old].T):
+        now = after.themes[new, layer] if layer < after.themes.shape[1] else -1
+        changes[layer] = np.sum((was >= 0) & (was != now))
+    return changes
+
+
+def follow(engine, X, size, themes=False):
+    """Feed the engine. Counting changes of theme takes a snapshot after each late batch."""
+    late, updates, rethemed, before = second_half(len(X), size), [], np.zeros(LAYERS), None
+    for batch in batches(X, size):
+        updates.append(engine.ingest(batch))
+        if themes and len(updates) * size >= late.start:
+            after = engine.snapshot()
+            rethemed += 0 if before is None else theme_changes(before, after)
+            before = after
+    moves = sum(r.old >= 0 for u in updates[late.start // size :] for r in u.reassignments)
     arrival = np.concatenate([u.labels for u in updates])
     novelty = np.concatenate([u.novelty for u in updates])
-    return Run(final, arrival, novelty, moves / (late.stop - late.start))
+    arrivals = late.stop - late.start
+    return Run(engine.snapshot().labels, arrival, novelty, moves / arrivals, rethemed / arrivals)
+
+
+def stream(X, size=BATCH, **settings):
+    with Engine(n_jobs=1, **settings) as engine:
+        return follow(engine, X, size)
+
+
+def final_ari(X, y):
+    return ari(y, stream(X, batch_size(len(X))).final)
+
+
+def best_layer_ari(truth, snapshot):
+    return max(ari(truth, layer) for layer in (snapshot.labels, *snapshot.themes.T))
