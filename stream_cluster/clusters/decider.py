@@ -3,6 +3,8 @@
 All that is kept here is a cache. After a load or a replay a new decider starts from the partition.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from stream_cluster.base.errors import RefreshError
@@ -21,7 +23,7 @@ from stream_cluster.clusters.overview import Overview
 from stream_cluster.clusters.partition import Decisions, Partition
 from stream_cluster.clusters.refresh import Drawing, Frozen, Schedule, draws_in_batch
 from stream_cluster.clusters.views import FrozenGraph, LiveGraph
-from stream_cluster.compute.arrays import distinct, where
+from stream_cluster.compute.arrays import NO_SLOTS, distinct, where
 from stream_cluster.neighbors.found import Lists
 from stream_cluster.neighbors.graph import Relinked
 from stream_cluster.window import Rows, WindowChange
@@ -167,6 +169,11 @@ class Decider:
         groups[kept] = groups.max() + 1 + np.unique(present[kept], return_inverse=True)[1]
         join(groups, unreached[present[unreached] < 0], live.neighbors)
         self._method.restart(live, groups[:-1].copy())
+        if drawing.automatic and self._shaping.sets_scale:
+            nothing = self._shaping.guided(GraphChange(NO_SLOTS, NO_SLOTS, NO_SLOTS, NO_SLOTS))
+            moves = self._method.update(live, replace(nothing, urgent=True))
+            groups[moves.slots] = moves.groups
+            self._method.take_survey()
         return Regrouping(everyone, groups[everyone])
 
     def _set_apart(self, slots: Slots) -> None:

@@ -30,6 +30,7 @@ class Drawing(NamedTuple):
     keys: Array  # Of the points, some of which may have left since.
     groups: Slots
     imposed: bool  # The caller chose the number of clusters.
+    automatic: bool = False  # The automatic method drew it, without a person's hints.
 
 
 class Frozen(NamedTuple):
@@ -68,7 +69,8 @@ def draw(
             f"The {method} refresh failed ({type(error).__name__}: {error}). The clusters are "
             "as they were; try another method or number of clusters."
         ) from error
-    return Drawing(graph.keys, groups.astype(np.int32), n_clusters is not None)
+    imposed = n_clusters is not None
+    return Drawing(graph.keys, groups.astype(np.int32), imposed, method == "auto" and not imposed)
 
 
 def _groups(

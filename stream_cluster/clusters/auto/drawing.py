@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_cluster.base.types import Array, Slots
 from stream_cluster.clusters.auto import joins
-from stream_cluster.clusters.auto.hints import guidance
+from stream_cluster.clusters.auto.hints import further, guidance
 from stream_cluster.clusters.auto.judge import Judge
 from stream_cluster.clusters.auto.ladder import STEP, climb
 from stream_cluster.clusters.auto.loyalty import LOYALTY
@@ -70,6 +70,8 @@ def _close_ones_joined(
     # Curves pass close to each other without being one, and their votes already link them.
     most = PULL * survey.scale.chance * (1 - survey.thinness) ** 2 / max(granularity, 1)
     rungs = [groups, *pulled([most * share for share in (0.25, 0.5, 0.75, 1)])]
+    # A person may think in wider topics than that, up to nearly unrelated ones.
+    rungs = further(survey, rungs, lambda: pulled(np.linspace(most, 0.9, 7)[1:].tolist()), hints)
     if rungs[-1] is not groups:
         chosen = judge.best_within(rungs, guidance(survey, rungs, hints))
         groups = renumbered(chosen * len(groups) + np.array(rungs)[chosen, alone(len(groups))])
