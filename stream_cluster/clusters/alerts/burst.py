@@ -37,7 +37,8 @@ def gathered(live: LiveGraph, tally: Tally, groups: Slots, place: int, finding: 
     start, own = place - int(finding[SPAN]), slots[tally.columns.rows[place]]
     rows = tally.live(start, tally.count)
     recent = distinct(slots[rows])
-    points = recent[_linked(live, recent, own) if finding[NEAR] else groups[recent] == groups[own]]
+    kin = np.append(own, live.neighbors[own])[: int(finding[NEAR])]
+    points = recent[_linked(live, recent, kin) if len(kin) else groups[recent] == groups[own]]
     rows = rows[np.isin(slots[rows], points)]
     fellows = np.isin(live.neighbors[slots[rows]], points).sum(axis=1) + live.weights[slots[rows]]
     rows = rows[np.argsort(-fellows, kind="stable")]
@@ -69,12 +70,9 @@ def judged(live: LiveGraph, tally: Tally, groups: Slots, burst: Burst) -> Verdic
     return Verdict(burst, False, NO_SLOTS if part is None else np.union1d(points, part))
 
 
-def _linked(live: LiveGraph, recent: Slots, own: int) -> Array:
-    """Which of the recent points hang together with this one."""
-    lists = live.neighbors[recent, :_CLOSEST]
-    inside = np.isin(recent, live.neighbors[own, :_CLOSEST]) | (recent == own)
-    if live.weights[own] > _CLOSEST:  # Its copies are its closest.
-        inside = recent == own
+def _linked(live: LiveGraph, recent: Slots, kin: Slots) -> Array:
+    """Which of the recent points are among these kin, or hang together with them."""
+    lists, inside = live.neighbors[recent, :_CLOSEST], np.isin(recent, kin)
     for _ in range(_ROUNDS):
         links = np.isin(lists, recent[inside]).sum(axis=1) + np.isin(recent, lists[inside])
         if not (joining := (links >= 2) & ~inside).any():

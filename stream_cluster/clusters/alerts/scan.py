@@ -25,7 +25,9 @@ _TRIES = math.log(10)
 # odds longer by the square of its excess, up to a limit. That spares most false alerts.
 _COMMON, _MOST_ASKED = 1 / 64, 20.0
 
-EXCESS, SPAN, EXPECTED, NEAR = range(4)  # The columns of a finding.
+# The columns of a finding. NEAR counts the points that are kin, the arrival's own first; with 0,
+# its group is.
+EXCESS, SPAN, EXPECTED, NEAR = range(4)
 
 
 @step
@@ -109,7 +111,7 @@ def scan(
             finding[NEAR] = 1
 
         kin = recent = 0
-        for neighbor in neighbors[slot]:
+        for entry, neighbor in enumerate(neighbors[slot]):
             age = place - place_of[oldest_copy[neighbor]] if neighbor >= 0 else 0
             kin += age > 0
             if not 0 < age <= reach:
@@ -121,6 +123,6 @@ def scan(
             for young in range(position + 1, recent + 1):
                 span = ages[young - 1]
                 if _weigh(young, kin, span, place, times, clumping, bar + _TRIES, finding):
-                    finding[NEAR] = 1
+                    finding[NEAR] = entry + 2
         found += finding[EXCESS] > 0
     return found
