@@ -26,17 +26,26 @@ _CALM_LEAST = 128  # and at least this many arrivals, so that a lull is not take
 class Incident:
     """Moments are counted in `items_seen`."""
 
-    def __init__(self, ids: Array, told: int, span: int, expected: float) -> None:
+    def __init__(self, ids: Array, told: int, span: int) -> None:
         self.parts, self.groups = [spread(ids, SAMPLE)], NO_SLOTS
         self.stretch = max(_CALM_SPANS * span, _CALM_LEAST)
         self.told, self.checked, self.is_over = told, told, False
-        self._usual, self._peak = expected / span, 0.0
+        self._peak = 0.0
 
-    def observe(self, groups: Slots) -> None:
-        """Take in the groups of the arrivals since it was last checked."""
-        share = np.isin(groups, self.groups).sum() / max(len(groups), 1)
+    def observe(self, tally: Tally, start: int, stop: int) -> None:
+        """Take in the arrivals since it was last checked."""
+        share = self.share(tally, start, stop)
         self._peak = max(self._peak, share)
-        self.is_over = bool(share <= max(self._peak / RISE**2, self._usual * RISE**0.5))
+        self.is_over = share <= max(self._peak / RISE**2, self.usual(tally) * RISE**0.5)
+
+    def share(self, tally: Tally, start: int, stop: int) -> float:
+        groups = tally.columns.groups[max(start, 0) : stop]
+        return float(np.isin(groups, self.groups).sum() / max(len(groups), 1))
+
+    def usual(self, tally: Tally) -> float:
+        """Its share of the whole window."""
+        last = tally.last[self.groups[self.groups < len(tally.last)]]
+        return float((tally.columns.earlier[last[last >= 0]] + 1).sum() / tally.count)
 
 
 class Incidents:
@@ -57,7 +66,7 @@ class Incidents:
         for incident in recalled:
             while not incident.is_over and incident.checked + incident.stretch <= now:
                 start = tally.count - (now - incident.checked)
-                incident.observe(tally.columns.groups[start : start + incident.stretch])
+                incident.observe(tally, start, start + incident.stretch)
                 incident.checked += incident.stretch
 
     def due(self) -> list[Incident]:
@@ -69,8 +78,7 @@ class Incidents:
         """Whether an incident has just ended."""
         due = self.due()
         for incident in due:
-            start = max(self._place(tally, incident), 0)
-            incident.observe(tally.columns.groups[start : tally.count])
+            incident.observe(tally, self._place(tally, incident), tally.count)
             incident.checked = self._window.items_seen
         return any(incident.is_over for incident in due)
 
@@ -89,6 +97,11 @@ class Incidents:
         for incident in reversed(self._all):
             if incident.is_over and burst.start >= self._place(tally, incident):
                 continue
+            # It must be busy itself, or a past alert would hide a neighbouring topic's burst.
+            if incident.share(tally, burst.start, tally.count) < min(
+                RISE * incident.usual(tally), 1 / RISE
+            ):
+                continue
             # What has come since may show more of it than the items that raised the alert.
             since = tally.live(tally.count - self._window.items_seen + incident.told, burst.start)
             since = items.slots[since[-_LOOK_BACK:]]
@@ -105,7 +118,7 @@ class Incidents:
 
     def open(self, burst: Burst, tally: Tally) -> None:
         ids, span = self._window.items.ids[burst.rows], tally.count - burst.start
-        incident = Incident(ids, self._window.items_seen, span, burst.expected)
+        incident = Incident(ids, self._window.items_seen, span)
         incident.groups = self._groups_of(incident.parts[0])
         self._all.append(incident)
 
@@ -132,6 +145,6 @@ class Incidents:
             rows = rows[self._partition.labels[window.items.slots[rows]] == cluster]
             if cluster >= 0 and len(rows := rows[-(event.seen or 1) :]):
                 span = place - int(tally.place_of[rows[0]])
-                recalled.append(Incident(window.items.ids[rows], told, span, event.expected or 0.0))
+                recalled.append(Incident(window.items.ids[rows], told, span))
         self._told = []
         return recalled
