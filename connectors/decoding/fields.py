@@ -9,7 +9,9 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from stream_cluster.base.inputs import id_fault
+from stream_cluster.base.errors import InputError
+from stream_cluster.base.inputs import as_name, id_fault
+from stream_cluster.base.limits import MAX_NAME_CHARACTERS
 from stream_cluster.base.types import ItemId
 from stream_cluster.connectors.decoding.items import WHOLE_COLUMNS, BadValueError, excerpt
 from stream_cluster.connectors.decoding.limits import MAX_MODEL_LENGTH, MAX_NESTING
@@ -41,6 +43,26 @@ def decode_id(value: Any) -> ItemId:
     if reason := id_fault(value):
         raise BadValueError(reason)
     return value  # type: ignore[no-any-return]
+
+
+def decode_category(value: Any) -> str | None:
+    """None for an item without one: blank, null, NaN, or -1 as scikit-learn marks it."""
+    value = from_extended_json(value)
+    if isinstance(value, float) and (math.isnan(value) or value.is_integer()):
+        value = None if math.isnan(value) else int(value)  # pandas' whole numbers, among gaps.
+    if value is not None and not isinstance(value, str | int):
+        raise BadValueError(f"its label is {excerpt(value)}, not text or a whole number")
+    text = "" if value is None else str(value).strip()
+    if re.fullmatch(r"-?[0-9]+\.0", text):  # The same in CSV.
+        text = text.removesuffix(".0")
+    if text in ("", "-1"):
+        return None
+    try:
+        return as_name(text)
+    except InputError:
+        raise BadValueError(
+            f"its label {excerpt(value)} is not one line of up to {MAX_NAME_CHARACTERS} characters"
+        ) from None
 
 
 def _plain_id(value: Any) -> ItemId:

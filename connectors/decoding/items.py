@@ -33,6 +33,7 @@ class Layout:
     dimension: int | None = None
     model: str | None = None
     model_field: str | None = None
+    label_field: str | None = None
     space_field: str | None = None
     space_header: str | None = None  # For messages in which `space_field` finds nothing.
     embed_field: str | None = None  # The path of a text, to take the place of the vector.
@@ -62,6 +63,7 @@ class Item:
     time: float | None = None
     metadata: dict[str, Any] | None = None
     model: str | None = None
+    category: str | None = None  # What the item is an example of.
     reason: str | None = None
     space: str | None = None  # With spaces, None only in a fault or in "nothing".
     unembedded: str | None = None  # In a fault: a field with text, where a vector was sought.

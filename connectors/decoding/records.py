@@ -11,6 +11,7 @@ from stream_cluster.base.limits import MAX_DIMENSION
 from stream_cluster.connectors.decoding import envelopes
 from stream_cluster.connectors.decoding.binary import DTYPES, PackedBitsGuard
 from stream_cluster.connectors.decoding.fields import (
+    decode_category,
     decode_id,
     decode_model,
     is_model_name,
@@ -53,6 +54,7 @@ class RecordDecoder:
         self._id = _path(layout.id_field)
         self._ids = IdFinder(self._id)
         self._time = _path(layout.time_field)
+        self._label = _path(layout.label_field)
         self._keep = [FieldPath(text) for text in layout.keep]
         self._model = _path(
             None if layout.model_field == NO_MODEL else layout.model_field or "model"
@@ -208,6 +210,10 @@ class RecordDecoder:
                 is_connect = operation is not None or isinstance(key and key.value, dict)
                 time = self._time.require(scopes, position)
                 item.time = decode_time(time, layout.time_format, from_database=is_connect)
+            if self._label is not None:
+                label = self._label.find(scopes, position)
+                if label is not MISSING and not envelopes.is_placeholder(label):
+                    item.category = decode_category(label)
             if self._keep or layout.text_names or layout.embed_field:
                 self._keep_fields(item, scopes, position)
         except UnembeddedError as error:

@@ -26,6 +26,7 @@ _BYTES_BESIDE_VECTOR = 1000
 @dataclass(kw_only=True)
 class FileBatch(Batch):
     positions: list[int]  # Of its rows in the file, among those of all spaces.
+    examples: dict[ItemId, str] = field(default_factory=dict)  # The rows that name a category.
 
 
 @dataclass(slots=True)
@@ -34,6 +35,7 @@ class _Waiting:
     positions: list[int] = field(default_factory=list)
     latest: dict[ItemId | None, Item] = field(default_factory=dict)
     removals: dict[ItemId, None] = field(default_factory=dict)
+    first_example: int | None = None  # Its place in `upserts`.
 
     def __len__(self) -> int:
         return len(self.upserts) + len(self.removals)
@@ -50,7 +52,12 @@ class _Waiting:
             columns["timestamps"] = [item.time for item in items]
         if items[0].metadata is not None:
             columns["metadata"] = [item.metadata for item in items]
-        return FileBatch(**columns, positions=self.positions, removals=removals)
+        examples = {
+            id: item.category
+            for id, item in self.latest.items()
+            if id is not None and item.category is not None and id not in self.removals
+        }
+        return FileBatch(**columns, positions=self.positions, removals=removals, examples=examples)
 
 
 class FileBatches:
@@ -61,7 +68,9 @@ class FileBatches:
 
     def __init__(self, rows: Rows, size: int, engines: Engines, set_aside: SetAside | None) -> None:
         self._rows, self._size, self._engines, self._set_aside = rows, size, engines, set_aside
-        self._metric = engines.get_params()["metric"]
+        self._metric, self._window, self._max_age = map(
+            engines.get_params().__getitem__, ("metric", "window", "max_age")
+        )
         self._waiting: dict[SpaceName, _Waiting] = {}
         self._waiting_items, self._positions = 0, count()
         self._new_spaces: set[SpaceName] = set()
@@ -75,7 +84,8 @@ class FileBatches:
                     continue
                 # A batch's removals come after its rows, so an id's return starts a new one.
                 own = self._waiting.get(item.space)
-                if own and item.id in own.removals and item.action != "delete":
+                returns = own and item.id in own.removals and item.action != "delete"
+                if own and (returns or self._endangers_example(own, item)):
                     yield self._take([item.space])
                 if reason := item.reason or self._add(item):
                     if self._set_aside is None:
@@ -87,6 +97,15 @@ class FileBatches:
                     yield self._take(list(self._waiting))
         if self._waiting:
             yield self._take(list(self._waiting))
+
+    def _endangers_example(self, own: _Waiting, item: Item) -> bool:
+        """Only stored items can be taught, so an example's batch ends well before it expires."""
+        if own.first_example is None:
+            return False
+        since = own.upserts[own.first_example].time
+        if self._max_age and since is not None and (item.time or since) - since > self._max_age / 2:
+            return True
+        return bool(self._window and len(own.upserts) - own.first_example >= self._window / 2)
 
     @property
     def _waiting_bytes(self) -> int:
@@ -103,6 +122,8 @@ class FileBatches:
             own.removals[item.id] = None
         else:
             assert item.vector is not None
+            if own.first_example is None and item.category is not None:
+                own.first_example = len(own.upserts)
             own.upserts.append(item)
             own.positions.append(next(self._positions))
             own.latest[item.id] = item

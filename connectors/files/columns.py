@@ -80,7 +80,7 @@ def plan_table(source: Source, columns: list[Column]) -> TablePlan:
     positions = {column.name: at for at, column in reversed(list(enumerate(columns)))}
     flags = [("--id-field", layout.id_field), ("--time-field", layout.time_field)]
     flags += [("--space-field", layout.space_field), ("--text-field", layout.embed_field)]
-    flags += [("--keep", path) for path in layout.keep]
+    flags += [("--label-field", layout.label_field), *(("--keep", path) for path in layout.keep)]
     flags += [("--model-field", layout.model_field)] if layout.model_field != NO_MODEL else []
     fields = []
     for flag, path in flags:

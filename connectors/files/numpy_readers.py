@@ -147,7 +147,7 @@ def read_npz(source: Source) -> Iterator[Row]:
 
         model_name = None if layout.model_field == NO_MODEL else layout.model_field
         named = [layout.id_field, layout.time_field, layout.space_field, model_name]
-        names = filter(None, [*named, *layout.keep])
+        names = filter(None, [*named, layout.label_field, *layout.keep])
         columns = {name: array(name) for name in names}
         if layout.id_field is None and (found := first_named(members, (*ID_NAMES, "ids"))):
             columns["id"] = array(found)

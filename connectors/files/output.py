@@ -3,13 +3,14 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 import orjson
 
 from stream_cluster.base.errors import InputError
+from stream_cluster.base.space_names import SpaceName
 from stream_cluster.base.types import ItemId
 from stream_cluster.connectors.decoding import Item
 from stream_cluster.connectors.files.source import Row
@@ -33,8 +34,18 @@ def labels_format(path: Path) -> str:
     return {"ndjson": "jsonl", "pq": "parquet"}.get(suffix, suffix if suffix in _FORMATS else "csv")
 
 
-def write_labels(stream: IO[bytes], format: str, chunks: Chunks, *, spaced: bool) -> None:
-    names = _COLUMNS if spaced else _COLUMNS[1:]
+def write_labels(
+    stream: IO[bytes],
+    format: str,
+    chunks: Chunks,
+    *,
+    spaced: bool,
+    categories: Mapping[tuple[SpaceName, int], str] | None = None,
+) -> None:
+    names = [*_COLUMNS] if spaced else [*_COLUMNS[1:]]
+    if categories is not None:
+        names.append("name")
+        chunks = ([(*row, categories.get((row[0], row[2]))) for row in chunk] for chunk in chunks)
     if not spaced:
         chunks = ([row[1:] for row in chunk] for chunk in chunks)
     if format == "parquet":
@@ -76,7 +87,10 @@ def _write_parquet(stream: IO[bytes], names: Sequence[str], chunks: Chunks) -> N
     writer = None
     try:
         for chunk in chunks:
-            table = pa.table([pa.array(column) for column in zip(*chunk, strict=True)], list(names))
+            columns = zip(names, zip(*chunk, strict=True), strict=True)
+            table = pa.table(
+                {n: pa.array(c, "string" if n == "name" else None) for n, c in columns}
+            )
             writer = writer or pq.ParquetWriter(stream, table.schema)
             writer.write_table(table)
     finally:

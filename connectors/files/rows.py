@@ -71,10 +71,11 @@ def open_rows(path: str | Path, layout: Layout, options: FileOptions) -> Iterato
         format = _format_of(source)
         source.options = replace(options, format=format)
         model_field = layout.model_field != NO_MODEL and layout.model_field
-        named = (layout.vector_field, layout.id_field, layout.time_field, model_field)
+        named = [layout.vector_field, layout.id_field, layout.time_field, model_field]
         if layout.embed_field is not None and format in ("npy", "npz", "float32", "word2vec"):
             raise source.error("it holds vectors already. Leave out --embed")
-        if format in ("npy", "float32") and (any(named) or layout.keep or layout.space_field):
+        named += (layout.space_field, layout.label_field, *layout.keep)
+        if format in ("npy", "float32") and any(named):
             raise source.error(
                 "it holds only vectors, so --keep and the --*-field flags have nothing to name. "
                 "Save ids and text beside them with np.savez(path, X=X, id=ids, text=texts)"

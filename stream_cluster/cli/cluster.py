@@ -76,9 +76,9 @@ def cluster(
                 clustered(source, job, for_report=bool(report), rejects_file=rejects_file)
             )
             if labels_file is not None:
-                write_labels(
-                    labels_file, output_format, run.labels.in_order(), spaced=run.engines.spaced
-                )
+                rows, spaced = run.labels.in_order(), run.engines.spaced
+                named = None if job.label_field is None else run.categories()
+                write_labels(labels_file, output_format, rows, spaced=spaced, categories=named)
         if rejected is not None and not run.rejects.count:
             rejected.unlink()
             rejected = None

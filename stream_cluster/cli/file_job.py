@@ -34,7 +34,7 @@ def clustered(
             "`stream-cluster report FOLDER --space NAME` for each."
         )
     usual = USUAL_FIELDS if for_report and job.records.text_field is None else ()
-    layout = job.records.layout(text_names=usual)
+    layout = job.records.layout(text_names=usual, label_field=job.label_field)
     with open_rows(source, layout, job.reading.file_options()) as rows:
         # Only now, as the engine takes seconds to import, and the file may be refused.
         from stream_cluster.cli.file_run import FileRun

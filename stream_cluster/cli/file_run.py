@@ -10,13 +10,13 @@ from stream_cluster import Engine
 from stream_cluster.base.errors import InputError
 from stream_cluster.base.results import Update
 from stream_cluster.base.space_names import SpaceName
-from stream_cluster.base.types import NOISE
+from stream_cluster.base.types import NOISE, ItemId
 from stream_cluster.cli.options import FileJob
 from stream_cluster.connectors.files import Rows
-from stream_cluster.connectors.files.batches import FileBatches
+from stream_cluster.connectors.files.batches import FileBatch, FileBatches
 from stream_cluster.connectors.files.labels import RowLabels
 from stream_cluster.connectors.files.output import Rejects
-from stream_cluster.connectors.loop import apply
+from stream_cluster.connectors.loop import Outcome, apply
 from stream_cluster.engine.snapshot import Snapshot
 from stream_cluster.engine.spaces.engines import new_engines
 from stream_cluster.report.printing import counted
@@ -38,6 +38,7 @@ class FileRun:
         self._notes: list[str] = []
         self._dimension: int | None = None
         self._model: str | None = None
+        self._taught = self._untaught = 0
 
     def close(self) -> None:
         self.engines.close()
@@ -58,6 +59,8 @@ class FileRun:
             for parts in batches:
                 for space, outcome in apply(self.engines, parts).items():
                     self.labels.write(space, parts.get(space), outcome)
+                    if space in parts and parts[space].examples:
+                        self._teach(space, parts[space], outcome)
                 show_progress()
         self._notes, self._dimension, self._model = rows.notes, batches.dimension, batches.model
         if self.rejects.count and not self.labels.rows:
@@ -67,6 +70,8 @@ class FileRun:
         if not self.labels.rows:
             within = "with embeddings" if job.space is None else f"in the space {job.space!r}"
             raise InputError(f"{rows.name} has no rows {within}.")
+        if job.label_field is not None and not self._taught + self._untaught:
+            raise InputError(f"{rows.name}: no row has a --label-field {job.label_field!r}.")
         # These draw their clusters only now and then, and the last rows should count too.
         if clustering.method != "auto" or clustering.n_clusters is not None:
             # Too few rows for --n-clusters are an error, but one small space is not.
@@ -74,6 +79,27 @@ class FileRun:
             counts = dict.fromkeys(self.engines.names(), asked)
             for space, update in self.engines.each(_refresh, counts).items():
                 self.labels.apply(space, update)
+
+    def _teach(self, space: SpaceName, batch: FileBatch, outcome: Outcome) -> None:
+        gone = {id for update in outcome.updates for id in update.expired.tolist()}
+        stored = {id: name for id, name in batch.examples.items() if id not in gone}
+        self._taught += len(stored)
+        self._untaught += len(batch.examples) - len(stored)
+        if stored:
+            try:
+                self.labels.apply(space, self.engines.each(_teach, {space: stored})[space])
+            except InputError as error:
+                raise InputError(f"--label-field {self._job.label_field!r}: {error}") from None
+
+    def categories(self) -> dict[tuple[SpaceName, int], str]:
+        """The name of each space's taught clusters."""
+        return {
+            (space, lesson.cluster): lesson.name
+            for space in self.engines.names()
+            if (engine := self.engines.get(space)) is not None
+            for lesson in engine.lessons()
+            if lesson.name is not None and lesson.cluster != NOISE
+        }
 
     def snapshot(self, space: SpaceName) -> Snapshot:
         engine = self.engines.get(space)
@@ -117,6 +143,13 @@ class FileRun:
         lines = list(self._notes)
         if repeats := self.labels.rows - self.labels.distinct_ids():
             lines.append(f"{counted(repeats, 'row')} replaced an earlier one with the same id.")
+        if self._taught:
+            count = len(self.categories())
+            kinds = "1 category" if count == 1 else f"{count:,} categories"
+            lines.append(f"{counted(self._taught, 'row')} taught {kinds}.")
+        if self._untaught:
+            late = counted(self._untaught, "labelled row")
+            lines.append(f"{late} expired on arrival, and taught nothing.")
         if self.labels.deleted:
             lines.append(f"The input deleted {counted(self.labels.deleted, 'item')}.")
         if self.rejects.count:
@@ -127,6 +160,8 @@ class FileRun:
         return lines
 
     def _example(self, space: SpaceName, cluster: int) -> str:
+        if name := self.categories().get((space, cluster)):
+            return _shortened(name, _EXAMPLE_WIDTH)
         typical = {each.id: each.exemplars[0] for each in self.snapshot(space).clusters}
         if cluster not in typical:
             return "(expired)"
@@ -135,6 +170,10 @@ class FileRun:
             kept = [{"text": fields.get(self._text_field)} for fields in kept]
         text = dict(zip(typical, item_texts(kept, None), strict=True))[cluster]
         return _shortened(text or f"id {typical[cluster].id}", _EXAMPLE_WIDTH)
+
+
+def _teach(engine: Engine, examples: dict[ItemId, str]) -> Update:
+    return engine.teach(list(examples), list(examples.values()))
 
 
 def _refresh(engine: Engine, n_clusters: int | None) -> Update:

@@ -191,6 +191,12 @@ class FileJob(Group, section="Reading a file"):
     records: Records
     reading: Reading
     batch_size: int = flag(1000, "Rows that the engine takes at a time.", "N", min=1)
+    label_field: str | None = flag(
+        None,
+        "Path of a known category. Rows that have one teach it, and the others are sorted into "
+        "those categories or form new clusters.",
+        "PATH",
+    )
     clustering: Clustering
     limits: SpaceLimits
     space: str | None = flag(None, "Take only this space.", "NAME", rich_help_panel="Spaces")
