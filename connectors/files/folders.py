@@ -51,7 +51,7 @@ def _file_names(source: Source, folder: Path) -> list[Path]:
     # Spark and Hive keep their own records under names that start so.
     found = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
     found = (name for name in found if not any(part[0] in "._" for part in name.parts))
-    names = sorted(name for name in found if not name.match("cache-*.arrow"))
+    names = sorted((name for name in found if not name.match("cache-*.arrow")), key=_counting_order)
     for suffixes in ((".parquet", ".pq"), (".arrow", ".feather")):
         if files := [name for name in names if name.suffix.lower() in suffixes]:
             _refuse_tables(source, folder.resolve(), files)
@@ -59,6 +59,12 @@ def _file_names(source: Source, folder: Path) -> list[Path]:
                 source.notes.append(f"Not read: {len(others):,} file(s), such as {others[0]}.")
             return files
     raise source.error("it is a folder with no .parquet files or .arrow files. Name a data file")
+
+
+def _counting_order(name: Path) -> list[list[Any]]:
+    """month=2 comes before month=10, and part-2 before part-10."""
+    pieces = (enumerate(re.split(r"([0-9]+)", part)) for part in name.parts)
+    return [[(int(text), text) if at % 2 else text for at, text in part] for part in pieces]
 
 
 def _refuse_tables(source: Source, folder: Path, files: list[Path]) -> None:

@@ -28,6 +28,14 @@ def test_partition_columns_can_be_kept_and_are_never_dimensions(tmp_path):
     assert np.array_equal([i.vector for i in sorted(read(tmp_path), key=lambda i: i.id)], X)
 
 
+@pytest.mark.parametrize("name", ["month={}/part-0.parquet", "part-{}.parquet"])
+def test_numbered_parts_are_read_in_counting_order(tmp_path, name):
+    for row in range(12):
+        (path := tmp_path / name.format(row + 1)).parent.mkdir(exist_ok=True)
+        PACKED[row : row + 1].to_parquet(path, index=False)
+    assert_is_the_table(tmp_path)
+
+
 def test_parts_may_differ_only_in_columns_that_are_not_read(tmp_path):
     PACKED[:0].to_parquet(tmp_path / "0.parquet")
     PACKED[:5].to_parquet(tmp_path / "1.parquet")
