@@ -11,8 +11,6 @@ from benchmarks.quality_suite import families, family_means, show_families, show
 # One constant is changed at a time, to about two thirds and four thirds of its value.
 OTHER_VALUES = {
     "judge.SIZE_POWER": (0.11, 0.21),
-    "judge.CURVE_POWER": (0.33, 0.67),
-    "judge.CONTAINED": (0.25, 0.45),
     "judge.DISTANCE_POWER": (0.5, 1.0),
     "drawing.PULL": (0.5, 0.9),
 }

@@ -39,5 +39,5 @@ def held_out_sets():
         with np.load(path) as data:
             yield path.stem, shuffled(unit(data["X"]), data["y"])
     if FASHION_MNIST.exists():
-        X, y = shuffled(*fashion_mnist())
-        yield "Fashion-MNIST, 5,000 rows", (unit(X[:5000]), y[:5000])
+        X, y = (column[60_000:65_000] for column in fashion_mnist())
+        yield "Fashion-MNIST, pixels", shuffled(unit(X), y)
