@@ -13,7 +13,7 @@ def test_a_steady_stream_from_its_start(batch):
 
 def test_a_rise_of_the_whole_stream():
     times = np.r_[np.linspace(0, DAY, 1500), DAY + np.linspace(0, HOUR, 1500)]
-    assert Run(50).feed(usual(3000), times).alerts == []
+    assert Run(50).feed(usual(3000, 1), times).alerts == []
 
 
 def test_a_steady_topic_while_the_others_pause():
@@ -48,6 +48,15 @@ def test_conversations_are_not_bursts():
     run = Run(25).feed(np.repeat(usual(600), 4))
     assert run.alerts == []
     assert run.feed(burst(NEW)).alerts == [("emerging", NEW)]
+
+
+def test_unrelated_items_are_no_topic():
+    rng, topics = np.random.default_rng(0), np.r_[usual(400) % 3, [NEW] * 60]
+    X = rng.normal(size=(len(topics), 1024))
+    X[:400] += 3 * rng.normal(size=(3, 1024))[topics[:400]]
+    X[400:] *= 3
+    run = Run(7).feed(topics[:400], X=X[:400], batch=200).feed(topics[400:], X=X[400:])
+    assert run.alerts == []
 
 
 def test_after_a_flood_the_usual_topics_are_not_news():

@@ -23,8 +23,8 @@ def test_an_alert_is_published_exactly_once(pipeline, service, tmp_path, committ
     send(0, 400)
     service.to_end(pipeline, *flags)
     send(400, 500)
-    crash = failing(KafkaProducer, "commit_transaction", Crash, call=2, after=committed)
-    with crash, pytest.raises(Crash):  # The first commit is the claim.
+    crash = failing(KafkaProducer, "commit_transaction", Crash, after=committed)
+    with crash, pytest.raises(Crash):
         service.to_end(pipeline, *flags)
     assert len(alerts()) == committed
 

@@ -9,9 +9,9 @@ from collections.abc import Callable
 import numpy as np
 
 from stream_cluster.base.types import Array, Slots
-from stream_cluster.clusters.auto.scale import half_squared
+from stream_cluster.clusters.auto.scale import Scale, half_squared
 from stream_cluster.clusters.method import Graph
-from stream_cluster.compute.arrays import distinct, spread
+from stream_cluster.compute.arrays import distinct, spread, where
 from stream_cluster.neighbors.found import LIST_LENGTH
 
 SAMPLE = 48  # Points that stand for a set.
@@ -29,6 +29,14 @@ _MOST_TO_DIVIDE = 128
 # Two bursts are one if they are at most this far along the way from alike to unrelated,
 _TOWARDS_UNRELATED = 0.75
 _SPREADS_APART = 4.0  # and at most this many times as far from each other as from their own.
+
+
+def is_topic(graph: Graph, burst: Slots) -> bool:
+    """Unrelated items also list each other, for want of anything nearer."""
+    live = where(graph.weights > 0)
+    scale = Scale.of(graph, live, graph.distances[live, 0])
+    nearest = np.where(graph.weights[burst] > 1, 0, graph.distances[burst, 0])
+    return bool(np.median(half_squared(nearest, scale.cosine)) < scale.unrelated)
 
 
 def is_new(graph: Graph, burst: Slots, is_earlier: Callable[[Slots], Array]) -> bool:

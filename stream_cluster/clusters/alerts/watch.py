@@ -10,6 +10,7 @@ from stream_cluster.base.types import Array, Slots
 from stream_cluster.clusters.alerts.burst import Verdict, gathered, judged
 from stream_cluster.clusters.alerts.clumping import clumping
 from stream_cluster.clusters.alerts.incidents import Incidents
+from stream_cluster.clusters.alerts.likeness import is_topic
 from stream_cluster.clusters.alerts.rhythm import DAY, is_habit
 from stream_cluster.clusters.alerts.scan import EXCESS, FEWEST, scan
 from stream_cluster.clusters.alerts.tally import Tally
@@ -143,7 +144,9 @@ class Watch:
             return None
         if self._incidents.absorb(burst, tally):
             self._floors, self._muted = self._incidents.limits(tally)
-        elif not is_habit(tally, group, tally.place_of[burst.rows]):
+        elif not is_habit(tally, group, tally.place_of[burst.rows]) and is_topic(
+            self._live, burst.slots
+        ):
             verdict = judged(self._live, tally, self._partition.groups, burst)
             if len(verdict.apart):
                 set_apart(verdict.apart)
