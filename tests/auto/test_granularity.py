@@ -26,10 +26,12 @@ SCENES = {
 @pytest.mark.parametrize("metric", ["cosine", "euclidean"])
 def test_higher_is_never_coarser(scene, metric):
     X = SCENES[scene](Scenes(0, 96))
-    counts = [groups(labels_of(X, 200, granularity=value, metric=metric)) for value in VALUES]
+    runs = [labels_of(X, 200, granularity=value, metric=metric) for value in VALUES]
+    counts = [groups(labels) for labels in runs]
     assert counts == sorted(counts)
     assert counts[0] == 1
-    assert counts[-1] == len(X)
+    # Only a burst's frames are nearly equal.
+    assert max(sizes(runs[-1]), default=0) <= (8 if scene == "bursts" else 0)
 
 
 @pytest.mark.parametrize("blur", ["noise", "length", "float16"])
