@@ -6,10 +6,11 @@ window. So 1 means unrelated, whatever the embedding model.
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
 
 from stream_cluster.base import limits
 from stream_cluster.base.types import Array, Floats, Slots
-from stream_cluster.clusters.auto.scale import Scale
+from stream_cluster.clusters.auto.scale import Scale, half_squared
 from stream_cluster.clusters.corrections.ledger import Ledger
 from stream_cluster.clusters.corrections.lessons import Lessons, vectors_of
 from stream_cluster.clusters.views import LiveGraph
@@ -60,6 +61,25 @@ class Examples:
 
     def outside(self, vectors: Floats) -> Floats:
         return self._relative(scaled(vectors.astype(np.float32), self._scale.cosine))
+
+    def nearest_by_path(self, points: Slots, used: Array) -> Slots:
+        """By slot, the row of the `used` example that the neighbour lists lead to soonest, or -1.
+
+        Steps count by their square, so a path of short ones wins: it follows a curved topic.
+        """
+        live, count = self._live, len(self._live.weights)
+        neighbors = live.neighbors[points]
+        one, place = np.nonzero(neighbors >= 0)
+        lengths = half_squared(live.distances[points[one], place], self._scale.cosine) + 1e-300
+        steps = sparse.csr_array((lengths, (points[one], neighbors[one, place])), (count, count))
+        row_at = np.full(count + 1, -1, np.int32)
+        row_at[self.homes[used]] = self.rows[used]
+        if not used.any():
+            return row_at
+        *_, sources = dijkstra(
+            steps, False, np.unique(self.homes[used]), return_predecessors=True, min_only=True
+        )
+        return np.asarray(row_at[np.append(np.maximum(sources, -1), -1)])
 
     def span(self, row: int) -> slice:
         return slice(*np.searchsorted(self.rows, [row, row + 1]))

@@ -24,6 +24,7 @@ from stream_cluster.compute.arrays import NO_SLOTS, distinct, grown, spans, wher
 # of one changes the share that is named rightly by 0.01 or less.
 _NEIGHBORS = 0.2  # All of the point's neighbours are in it.
 _GROUP = 0.12  # All of the examples in the point's group are its own.
+_PATH = 0.2  # The lists lead from all of its neighbours to this one's examples first.
 _LOYALTY = 0.03  # The point is in it already.
 
 # The method may put an unknown topic in one group with a category. Where a whole neighbourhood is
@@ -46,6 +47,7 @@ class Sorter:
         self._ledger, self._lessons = ledger, lessons
         self._members: Slots = np.full(1, NOISE, np.int32)  # Each point's row.
         self._strangeness = np.zeros(1, np.float32)  # Of each point, to the row nearest to it.
+        self._led = self._members.copy()  # The row that the lists led to, at the last survey.
         self._patience = np.zeros(1, np.int64)  # By group: arrivals until it is judged again.
         self._claims: Claims | None = None
         self._changes, self._revision = 0, -1
@@ -75,6 +77,7 @@ class Sorter:
         self._follow_lessons()
         if change is not None:
             self._members[change.dropped], self._strangeness[change.dropped] = NOISE, 0
+            self._led[change.dropped] = NOISE
             self._changes += max(len(change.added), len(change.dropped))
         if live.size == 0:
             self._claims = None
@@ -107,6 +110,7 @@ class Sorter:
     def _reserve(self) -> None:
         self._members = grown(self._members, len(self._partition.groups), NOISE)
         self._strangeness = grown(self._strangeness, len(self._members), 0)
+        self._led = grown(self._led, len(self._members), NOISE)
         self._lessons.reserve()
 
     def _follow_lessons(self) -> None:
@@ -148,6 +152,9 @@ class Sorter:
         self._examples = examples = Examples(self._live, self._ledger, self._lessons, self._members)
         self._claims = Claims(examples, ~self._is_rest, self._is_category)
         self._claims.survey(groups, points)
+        self._led = examples.nearest_by_path(
+            points, examples.surrounded & self._is_category[examples.rows]
+        )
         self._patience, self._changes = np.bincount(groups[points] + 1), 0
         self._find_centres(points)
 
@@ -226,13 +233,13 @@ class Sorter:
             taken &= shares[unsure].any(axis=1) | (groups[unsure] < 0)
             shares[unsure[taken], rows[taken]] = 1
 
-        votes = self._votes(neighbors)
+        votes, led = self._votes(self._members, neighbors), self._votes(self._led, neighbors)
         allowed = (shares > 0) | ((votes > 0) & self._is_category)
         for split, rest in self._rests.items():
             allowed[pinned == rest, split] = False
             allowed[:, rest] = allowed[:, split] & (self._examples.counts[rest] > 0)
             votes[:, rest] = 1 - votes[:, split]
-        scores = _NEIGHBORS * votes
+        scores = _NEIGHBORS * votes + _PATH * led
         scores[points[present >= 0], present[present >= 0]] += _LOYALTY
         for row in where(allowed.any(axis=0)).tolist():
             scores[allowed[:, row], row] -= self._remoteness(vectors[allowed[:, row]], row)
@@ -244,12 +251,12 @@ class Sorter:
         chosen = np.where(allowed, scores + _GROUP * shares, -np.inf).argmax(axis=1)
         return np.where((allowed & (shares > 0)).any(axis=1), chosen, NOISE).astype(np.int32)
 
-    def _votes(self, neighbors: Slots) -> Array:
+    def _votes(self, rows: Slots, neighbors: Slots) -> Array:
         """(points, rows): each row's share of a point's neighbours. Nearer ones count for more."""
         points, width = len(neighbors), len(self.numbers) + 1
         say = (neighbors >= 0) / np.sqrt(np.arange(1, neighbors.shape[1] + 1))
         say /= say.sum(axis=1, keepdims=True).clip(1)
-        places = np.arange(points)[:, None] * width + self._members[neighbors] + 1
+        places = np.arange(points)[:, None] * width + rows[neighbors] + 1
         return np.bincount(places.ravel(), say.ravel(), points * width).reshape(-1, width)[:, 1:]
 
     def _remoteness(self, vectors: Floats, row: int) -> Array:
