@@ -218,3 +218,59 @@ def test_replay_reaches_the_same_corrections_and_goes_on(seed):
     driver.model.check(standby)
     for _ in range(30):
         driver.step(standby)
+
+
+class Teacher(Driver):
+    """Also teaches and forgets. Either overrides merges and splits, so the model drops those."""
+
+    def __init__(self, seed):
+        super().__init__(seed, fixes=True)
+        self.actions += [self.teach, self.teach, self.forget, self.rename]
+        self.ids = {}  # Of the categories, by lesson, for as long as no merge takes them.
+
+    def step(self, engine):
+        super().step(engine)
+        snapshot = engine.snapshot()
+        names = {cluster.id: cluster.name for cluster in snapshot.clusters}
+        merged = {x.cluster for x in snapshot.lessons if x.kind == "merge"}
+        categories = [x for x in snapshot.lessons if x.kind == "category"]
+        self.ids = {x.id: self.ids.get(x.id, x.cluster) for x in categories if x.cluster >= 0}
+        for lesson in categories:
+            if lesson.cluster in merged:
+                self.ids.pop(lesson.id)
+            elif lesson.cluster >= 0:
+                assert lesson.cluster == self.ids[lesson.id] == engine.resolve(lesson.cluster)
+                assert names.get(lesson.cluster, lesson.name) == lesson.name
+        assert all(len(c.themes) == snapshot.themes.shape[1] for c in snapshot.clusters)
+
+    def _override(self, update):
+        self.model.read(update)
+        self.model.together, self.model.apart, self.fixed = [], [], True
+
+    def teach(self, engine):
+        ids = self.pick(self.model.labels, self.pick([1, 6]))
+        self._override(engine.teach(ids, [self.pick("abcde") for _ in ids]))
+
+    def forget(self, engine):
+        if engine.lessons():
+            self._override(engine.forget(self.pick(engine.lessons())))
+
+    def rename(self, engine):
+        if clusters := engine.snapshot().clusters:
+            self._override(
+                engine.rename(self.pick(clusters).id, self.pick([None, str(self.rng.random())]))
+            )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_lessons_follow_the_model_through_replays_and_restarts(seed):
+    engine = Engine(metric="euclidean", window=120, method="finch" if seed % 3 == 2 else "auto")
+    driver = Teacher(seed)
+    for _ in range(4):
+        standby = copy.deepcopy(engine)
+        engine.internal.record()
+        for _ in range(30):
+            driver.step(engine)
+        standby.internal.replay(engine.internal.drain())
+        assert standby._core.corrections.record() == engine._core.corrections.record()
+        engine = standby

@@ -51,8 +51,8 @@ def guidance(survey: Survey, rungs: list[Slots], hints: Hints | None) -> Array |
     sizes = np.array([np.bincount(groups, cells)[groups] @ judged for groups in rungs])
     agreement = (np.log(f1) + np.log((right + 0.5) / np.sqrt(sizes))) / 2
 
-    # It is good to about one over the root of half the pairs that belong together, and speaks for the
-    # window as far as it has seen it: fully, from half of it on.
+    # It is good to about one over the root of half the pairs that belong together, and speaks for
+    # the window as far as it has seen it: fully, from half of it on.
     seen = np.isin(survey.present, survey.present[points]).mean()
     trust = np.sqrt(min(wanted, _ENOUGH_PAIRS) / 2) * min(2 * seen, 1)
     return np.asarray(np.exp(trust * (agreement - agreement.max())))

@@ -59,6 +59,9 @@ class Overlay:
         slots = distinct(np.concatenate([moves.slots, live[before != self._shown[live]]]))
         return Regrouping(slots, self._shown[slots])
 
+    def shown(self, slots: Slots) -> Slots:
+        return self._shown[slots]
+
     def _make_room(self, capacity: int, group: int) -> bool:
         """Whether the method may now use numbers that were given to extra groups."""
         self._groups = grown(self._groups, capacity + 1, NOISE)

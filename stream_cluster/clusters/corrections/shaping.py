@@ -119,12 +119,14 @@ class Shaping:
                 groups = self._sorter.groups(np.arange(len(groups), dtype=np.int32))
             self._overlay = Overlay(self._ledger, groups)
         shown = self._overlay.update(self._live, moves, change)
+        if self._sorter is not None and self._titles:  # An example is not carried off in a piece.
+            examples = where(self._lessons.pins != NO_LESSON)
+            slots = np.union1d(shown.slots, examples[self._sorter.is_taught(examples)])
+            stays = self._sorter.is_taught(slots) & ~self._ledger.held(slots)
+            groups = np.where(stays, self._sorter.groups(slots), self._overlay.shown(slots))
+            shown = Regrouping(slots, groups)
         if not self._ledger:  # The last correction has just gone, and `shown` undoes it.
             self._overlay = None
-        if self._sorter is not None and self._titles:  # An example is not carried off in a piece.
-            own = self._sorter.groups(shown.slots)
-            taught = self._sorter.is_taught(shown.slots) & ~self._ledger.held(shown.slots)
-            shown = Regrouping(shown.slots, np.where(taught, own, shown.groups))
         return shown
 
     def _settle(self, identity: Identity) -> list[Event]:
