@@ -78,3 +78,11 @@ def test_some_layer_joins_a_persons_bursts(scenes, shape):
 def test_some_layer_holds_the_log_templates(scenes, batch, shape):
     X, y = scenes.log_lines(*shape)
     assert best_layer_ari(y, fed(X, batch).snapshot()) >= 0.95
+
+
+@pytest.mark.parametrize(("dimension", "cosine"), [(384, 0.28), (256, 0.33), (1536, 0.15)])
+def test_loose_topics_are_found(dimension, cosine):
+    X, y = Scenes(0, dimension).topics([50] * 8, 50, cosine)
+    labels = labels_of(X)
+    assert ari(y, labels) >= 0.95
+    assert np.mean(labels[y < 0] < 0) >= 0.95
