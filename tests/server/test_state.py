@@ -120,6 +120,16 @@ def test_removed_items_leave_the_disk(tmp_path, stops):
     assert not holds(tmp_path, b"zebra") and not holds(tmp_path, b"jane-doe")
 
 
+def test_removing_an_item_that_has_expired_erases_its_words_from_events(tmp_path):
+    with served(tmp_path, engine={"window": 40}) as client:
+        early = records(0, 20, text="zebra")
+        client.post("/api/items", early + records(1, 20, text="card"))
+        client.post("/api/items", records(2, 40, text="parcel"))
+        assert "zebra" in client.send("GET", "/api/events").text
+        assert all(client.remove(record["id"])["unchanged"] for record in early)
+        assert "zebra" not in client.send("GET", "/api/events").text
+
+
 def test_spaces_are_kept_apart_recovered_and_dropped(tmp_path):
     live, copy = tmp_path / "live", tmp_path / "copy"
     with served(live, layout=SPACED, engine={"max_spaces": 2}) as client:

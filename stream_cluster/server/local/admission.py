@@ -36,7 +36,8 @@ class Admitted:
     write: Write
     sent: float
     keys: list[Key]  # One for each item that asks for something, in order.
-    items: list[Item]  # Those that change something.
+    items: list[Item]  # Those for the engine.
+    unchanged: int
 
 
 def admitted(write: Write, state: ServiceState, settings: ServiceSettings) -> Admitted:
@@ -45,7 +46,7 @@ def admitted(write: Write, state: ServiceState, settings: ServiceSettings) -> Ad
     is_dated = [item.time is not None for item in write.items]
     screen([message], settings)
     check_items(write.items)
-    settled = set[Key]()
+    settled, deleted = set[Key](), set[Key]()
     for space, part in _trial_batch(message, state, settings).spaces.items():
         for accepted in part.accepted:
             write.items[accepted.index_in_message].id = accepted.id
@@ -53,12 +54,19 @@ def admitted(write: Write, state: ServiceState, settings: ServiceSettings) -> Ad
         ids = [accepted.id for accepted in part.accepted]
         stored = engine.internal.stored(ids) if engine is not None else {}
         settled.update((space, id) for id in _already_so(part, stored, is_dated))
+        deleted.update((space, id) for id in part.deleted)
     asking = [(item, (item.space, item.id)) for item in write.items if item.id is not None]
     return Admitted(
         write=write,
         sent=message.sent,
         keys=[key for _, key in asking],
-        items=[item for item, key in asking if key not in settled],
+        # An item that has expired may still be quoted in events, until its removal is asked for.
+        items=[
+            item
+            for item, key in asking
+            if key not in settled or (key in deleted and item.action == "delete")
+        ],
+        unchanged=sum(key in settled for _, key in asking),
     )
 
 

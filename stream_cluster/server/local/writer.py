@@ -25,6 +25,7 @@ from stream_cluster.server.local.admission import Admitted, Key, admitted
 from stream_cluster.server.local.journal_files import JournalFiles
 
 _SHORT_BATCH_SECONDS = 0.02  # While there are readers, who wait for the batch under way.
+_USUAL_WAITING = 8  # Requests.
 _FEWEST_ITEMS = 32  # Below this, a batch takes hardly less time.
 
 
@@ -129,7 +130,8 @@ class Writer:
     @property
     def _batch_size(self) -> int:
         most = self._settings.batch_size
-        return min(most, int(self._short_batch)) if self._committed.has_readers else most
+        backlog = max(1, len(self._inbox) / _USUAL_WAITING)  # Readers must not starve writers.
+        return min(most, int(backlog * self._short_batch)) if self._committed.has_readers else most
 
     def _store(self, requests: list[Admitted]) -> None:
         items = [item for request in requests for item in request.items]
@@ -154,8 +156,7 @@ class Writer:
                 answers.append(
                     {"id": key[1], "cluster": cluster, "novelty": score and round(score, 6)}
                 )
-            unchanged = len(request.keys) - len(request.items)
-            request.write.done.set_result({"items": answers, "unchanged": unchanged})
+            request.write.done.set_result({"items": answers, "unchanged": request.unchanged})
 
     def _batch(self, items: list[Item], sent: float) -> StreamBatch:
         messages, state = [Message(None, sent, 0, items)], self._state
