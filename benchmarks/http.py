@@ -39,6 +39,7 @@ class Stream:
         self._source, self._rng = SyntheticEmbeddings(), np.random.default_rng(0)
         self._words = ["".join(word) for word in self._rng.choice([*"aeiklmnorstu"], (12_000, 7))]
         self._lock, self.taken = threading.Lock(), 0
+        self.queries = self._source.take(1000)[0]
 
     def take(self, count):
         with self._lock:
@@ -54,7 +55,7 @@ class Load:
     def __init__(self, service, stream):
         self._address, self._stream = service.url.removeprefix("http://"), stream
         self._server, self._local = psutil.Process(service.process.pid), threading.local()
-        self._queries, self._etag = stream.take(1000)[1], ""
+        self._queries, self._etag = stream.queries, ""
         self.page_builds = 0
 
     def ask(self, method, path, body=None, **headers):
@@ -76,7 +77,8 @@ class Load:
         self.ask("POST", "/api/query", {"embeddings": [random.choice(self._queries)], "k": 10})
 
     def look_up(self):
-        self.ask("GET", f"/api/items/t-{self._stream.taken - random.randint(20_000, 80_000)}")
+        age = int(WINDOW * random.uniform(0.4, 0.8))
+        self.ask("GET", f"/api/items/t-{self._stream.taken - age}")
 
     def poll_page(self):
         reply = self.ask("GET", "/api/page", **{"If-None-Match": self._etag})

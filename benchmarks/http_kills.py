@@ -114,12 +114,19 @@ def _checked(client, writers, names):
     # An id has kept its meaning if it leads to a cluster of the topic that it was given for.
     meant = {cluster: topics.most_common(1)[0][0] for cluster, topics in told.items()}
     leads_to = {cluster: members[found.get("id")].most_common(1) for cluster, found in now.items()}
+    ended = {cluster for cluster, found in leads_to.items() if not found}
+    events = client.every("/api/events", limit=1000)
+    heirs = {other: e["cluster"] for e in events if e["kind"] == "merged" for other in e["others"]}
+    ends = {event["cluster"]: event for event in events if event["kind"] == "expired"}
+    explained = {id: ends[heirs.get(id, id)] for id in ended if heirs.get(id, id) in ends}
+    for event in explained.values():
+        print(f"Cluster {event['cluster']} ended at {event['size']} items, as an event said.")
     return {
         "faults": {
             "lost": len(stored - removed - labels.keys()),
             "back from removal": len(removed & labels.keys()),
             "names lost": sum(now[cluster].get("name") != name for cluster, name in names.items()),
-            "ids ended": sum(not found for found in leads_to.values()),
+            "ids gone with no event": len(ended - explained.keys()),
             "ids of another topic": sum(
                 found[0][0] != meant[cluster] for cluster, found in leads_to.items() if found
             ),
