@@ -112,13 +112,14 @@ def arrivals(engine: Engine, _: None) -> tuple[Labels, Array | None]:
         return labels, None if np.isnan(times).all() else times
 
 
-def events(engine: Engine, _: None) -> tuple[DatedEvent, ...]:
+def events(engine: Engine, _: None) -> tuple[int, tuple[DatedEvent, ...]]:
+    """The sequence number, and the events that are remembered."""
     with engine.internal.reading() as core:
-        return core.memory.history.events
+        return core.sequence, core.memory.history.events
 
 
 def last_alert(engine: Engine, _: None) -> int | None:
-    newest_first = reversed(events(engine, None))
+    newest_first = reversed(events(engine, None)[1])
     return next((dated.sequence for dated in newest_first if dated.event.kind in ALERTS), None)
 
 

@@ -156,3 +156,13 @@ def test_what_is_taught_is_listed_and_can_be_taken_back(client):
     assert sorted(each["name"] for each in listed) == ["Cards", "Parcels"]
     client.post("/api/corrections", listed[0]["withdraw"])
     assert client.get("/api/corrections")["corrections"] == listed[1:]
+
+
+def test_a_retry_larger_than_the_window_changes_nothing(tmp_path):
+    sent = records(0, 40)
+    with served(tmp_path, engine={"window": 30}) as client:
+        client.post("/api/items", sent)
+        sequence = client.get("/api/events")["sequence"]
+        assert client.post("/api/items", sent)["unchanged"] == 40
+        assert client.get("/api/events")["sequence"] == sequence > 0
+        assert client.labels().keys() == {record["id"] for record in sent[10:]}

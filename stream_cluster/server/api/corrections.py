@@ -45,7 +45,7 @@ _MESSAGES = [
     _message("withdraw", a=_ID, b=_ID),
     _message("teach", ids=_IDS, names={"type": ["string", "array"], "items": {"type": "string"}}),
     _message("forget", lesson=_ID),
-    _message("drop"),
+    _message("drop") | {"description": "Erases the whole space, for good."},
 ]
 
 

@@ -11,6 +11,7 @@ from stream_cluster.base.types import Floats
 from stream_cluster.connectors.decoding.items import BadValueError, excerpt
 from stream_cluster.connectors.decoding.texts import decode_text
 from stream_cluster.connectors.decoding.vectors import decode_vector
+from stream_cluster.engine.engine import Engine
 from stream_cluster.server.api import limits, replies
 from stream_cluster.server.api.asking import Body, Service, Space, parsed, takes
 from stream_cluster.server.backend import Backend
@@ -44,7 +45,16 @@ def query(backend: Service, space: Space, body: Body) -> Response:
     if not rows:
         return backend.with_engine(space, lambda _: replies.reply({"results": []}))
     vectors = _embedded(backend, rows) if name == "texts" else _decoded(backend, rows)
-    matches = backend.with_engine(space, lambda engine: engine.query(vectors, k), urgent=True)
+
+    def ask(engine: Engine) -> Matches:
+        if (dimension := engine.internal.dimension) not in (None, vectors.shape[1]):
+            raise RefusalError(
+                f"The query has {vectors.shape[1]} dimensions, but the items have {dimension}. "
+                "Use the embedding model that they came from."
+            )
+        return engine.query(vectors, k)
+
+    matches = backend.with_engine(space, ask, urgent=True)
     return replies.reply({"results": [_result(matches, row) for row in range(len(rows))]})
 
 

@@ -77,7 +77,7 @@ def list_events(
 ) -> Response:
     """The events that the engine remembers."""
     keys, events = [], []
-    history = backend.at_engine(space, looks.events, None)
+    current, history = backend.at_engine(space, looks.events, None)
     for sequence, together in groupby(history, lambda dated: dated.sequence):
         # Counted from the end, which stays put as old events are forgotten.
         own = [dated.event for dated in together]
@@ -87,7 +87,8 @@ def list_events(
                 events.append(event)
     rows = page.rows(keys, descending=newest_first)
     listed = [{"sequence": keys[row][0], **asdict(events[row])} for row in rows]
-    return reply({"events": listed, **page.ending(keys, rows, descending=newest_first)})
+    ending = page.ending(keys, rows, descending=newest_first)
+    return reply({"sequence": current, "events": listed, **ending})
 
 
 @router.get("/trends", response_model=replies.Trends)

@@ -77,6 +77,7 @@ class Event(BaseModel, extra="allow"):
 
 
 class Events(Paged):
+    sequence: int = Field(description="Of the last change. Below `after`, it has started over.")
     events: list[Event]
 
 

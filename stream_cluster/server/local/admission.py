@@ -53,7 +53,9 @@ def admitted(write: Write, state: ServiceState, settings: ServiceSettings) -> Ad
         engine = state.engines.get(space)
         ids = [accepted.id for accepted in part.accepted]
         stored = engine.internal.stored(ids) if engine is not None else {}
-        settled.update((space, id) for id in _already_so(part, stored, is_dated))
+        so = set(_already_so(part, stored, is_dated))
+        so |= _pushed_out(part, so, settings.engine["window"])
+        settled.update((space, id) for id in so)
         deleted.update((space, id) for id in part.deleted)
     asking = [(item, (item.space, item.id)) for item in write.items if item.id is not None]
     return Admitted(
@@ -105,3 +107,10 @@ def _already_so(
                 and np.array_equal(vector, batch.vectors[row])
             ):
                 yield id
+
+
+def _pushed_out(batch: SpaceBatch, already_so: set[ItemId], window: int | None) -> set[ItemId]:
+    """The ids that an earlier try expired itself, if its last ones fill the window."""
+    newest_first = (each.id for each in reversed(batch.accepted) if each.id not in batch.deleted)
+    ids = list(dict.fromkeys(newest_first))
+    return set(ids[window:]) if window and already_so.issuperset(ids[:window]) else set()

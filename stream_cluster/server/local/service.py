@@ -85,7 +85,11 @@ class LocalService:
             )
             engines = stack.enter_context(closing(state.engines))
             settings = replace(settings, engine=engines.get_params())
-            if (field := settings.engine["text_field"]) not in (None, *self.layout.keep):
+            field, kept = (
+                settings.engine["text_field"],
+                (self.layout.embed_field, *self.layout.keep),
+            )
+            if field is not None and field not in kept:
                 _log.warning("New items will have no text: pass --text-field %s again.", field)
             checkpointer = Checkpointer(folder, state, loaded, settings, monitor, journal.trim)
             stack.callback(checkpointer.wait)
