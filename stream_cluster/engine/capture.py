@@ -1,7 +1,9 @@
 """An engine as named arrays and metadata, and back.
 
-Only live items are written, so nothing of a removed one remains. The hnswlib index is not stored
-but rebuilt on load: its file would keep removed vectors, and is neither portable nor safe to read.
+Only live items and the lessons' examples are written, so nothing of a removed item remains.
+
+The hnswlib index is not stored but rebuilt on load: its file would keep removed vectors, and is
+neither portable nor safe to read.
 """
 
 import os

@@ -64,10 +64,11 @@ class Corrections:
 
     def lapse(self, rows: Rows | None, removals: Array | None, change: WindowChange) -> None:
         """After every change of the window."""
-        self._verdicts.lapse(rows, removals)
         if self:
             self._ledger.lapse(change)
             self._lessons.lapse(rows, removals, change)
+        self._verdicts.lapse(rows, removals)
+        self._verdicts.trim(self._ledger.answers.keys())
 
     def follow(self, decisions: Decisions) -> None:
         """After the partition has applied them."""

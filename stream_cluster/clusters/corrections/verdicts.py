@@ -53,6 +53,11 @@ class Verdicts:
         touched = [pair for pair in self.pairs if pair[0] in named or pair[1] in named]
         self.drop({pair for pair in touched if any(map(is_gone, pair, self.pairs[pair][:2]))})
 
+    def trim(self, standing: Set[Pair]) -> None:
+        """Answers too few to count are not listed, so they may not outlast their items."""
+        if self.number == NO_LESSON and self.pairs:
+            self.drop({pair for pair in self.pairs if pair not in standing})
+
     def record(self) -> dict[str, Any]:
         kept = [[*pair, *verdict] for pair, verdict in self.pairs.items()]
         return {"kept_answers": kept, "scale_lesson": self.number} if kept else {}
