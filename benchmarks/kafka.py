@@ -183,8 +183,8 @@ def sizing(broker, X):
         newest = max(state.glob("checkpoint-*"))
         show("checkpoint bytes an item", sum(f.stat().st_size for f in newest.iterdir()) / len(X))
         show(f"CPU seconds to start from a checkpoint of {len(X):,} items", seconds_until_ready())
-        shutil.rmtree(newest)
-        show(f"CPU seconds to start from a journal of {len(X):,} items", seconds_until_ready())
+        shutil.rmtree(state)
+        show(f"CPU seconds to start on an empty disk with {len(X):,} items", seconds_until_ready())
 
 
 def main():

@@ -42,16 +42,16 @@ class Exports:
             self._schedule.close(final=final)
 
     def _current(self) -> ExportSchedule | None:
-        folder, engine = self._settings.export_dir, self._state.engines.get(None)
-        if folder is None or engine is None:
+        folder, engines = self._settings.export_dir, self._state.engines
+        if folder is None:
             return None
         if self._schedule is not None:
-            self._schedule.engine = engine  # A window that gives way is a new engine.
+            self._schedule.engine = engines  # A window that gives way is a new engine.
         elif time.monotonic() >= self._next_try:
             failures = self._monitor.export_failures
             try:
                 self._schedule = ExportSchedule(
-                    engine, folder, on_error=lambda _: failures.inc(), **self._settings.export
+                    engines, folder, on_error=lambda _: failures.inc(), **self._settings.export
                 )
             except CheckpointError as error:  # The replica before may still hold the folder.
                 _log.warning("No exports yet. %s", error)

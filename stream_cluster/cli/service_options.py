@@ -110,11 +110,6 @@ class Service(Group):
                     )
         if self.scaling.ray_address is not None and self.scaling.shards is None:
             raise InputError("--ray-address needs --shards, the number of actors to start there.")
-        if spaced and values["export_dir"] is not None:
-            raise InputError(
-                "--export-dir does not work with spaces. Export one from the state folder with "
-                "`stream-cluster export --space NAME`."
-            )
         for name in () if spaced else self.limits.values():
             if source_of(context, name) != "DEFAULT":
                 raise InputError(f"{spelled(name)} needs --space-field.")

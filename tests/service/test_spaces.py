@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 from stream_cluster import Engine, InputError, Spaces
@@ -91,9 +92,12 @@ def test_corrections_and_deletes_reach_only_their_space(pipeline, service, tmp_p
     pipeline.broker.create_topic(pipeline.corrections)
     same = {"op": "answer", "a": 0, "b": 30, "same": True}
     correct(pipeline, same | {"space": "a"}, same, same | {"space": "nobody"})
-    service.to_end(pipeline, *SPACED, "--state-dir", tmp_path)
+    service.to_end(pipeline, *SPACED, "--state-dir", tmp_path, "--export-dir", tmp_path / "out")
     labels = published(pipeline)
     assert labels == stored(tmp_path)
+    exported = pq.read_table(tmp_path / "out" / "export-00000001" / "items.parquet").to_pylist()
+    assert len(exported) == 119
+    assert all(labels[row["space"]][row["id"]] == row["cluster"] for row in exported)
     assert labels["a"][0] == labels["a"][30] and labels["b"][0] != labels["b"][30]
     assert 5 in labels["a"] and 5 not in labels["b"]
     unnamed, unknown = reasons(pipeline)
