@@ -67,7 +67,7 @@ def test_a_bad_correction_is_dead_lettered_and_the_rest_apply(pipeline, service,
     service.to_end(pipeline, "--state-dir", tmp_path)
     sent = [
         ("not json", "not JSON"),
-        ({"op": "rename"}, '"op"'),
+        ({"op": "relabel"}, '"op"'),
         ({"op": "answer", "a": 0, "b": 30, "same": "yes"}, "true or false"),
         ({"op": "answer", "a": 0, "b": 999, "same": True}, "999"),
         ({"op": "answer", "a": 0, "b": "x", "same": True}, "integers"),
