@@ -83,10 +83,12 @@ def client_options(pairs: Iterable[str] = (), table: Mapping[str, Any] = {}) -> 
 
 
 def without_secrets(options: Mapping[str, Any]) -> dict[str, Any]:
-    hidden = ("password", "secret", "proxy")
+    def is_secret(name: str, value: Any) -> bool:
+        named = any(word in name for word in ("password", "secret", "proxy"))
+        return named or (name == oauth.URL and "@" in value)
+
     return {
-        name: "(hidden)" if any(word in name for word in hidden) else value
-        for name, value in options.items()
+        name: "(hidden)" if is_secret(name, value) else value for name, value in options.items()
     }
 
 
@@ -131,6 +133,8 @@ def _check_security(options: dict[str, Any]) -> None:
                 f"The Kafka option {unused[0]} has no effect while security_protocol is "
                 f"{protocol}. Set security_protocol to SSL, SASL_SSL or SASL_PLAINTEXT to match."
             )
+    if options.get(oauth.URL, "").lower().startswith("http:"):
+        _log.warning("%s is not https, so the client secret is sent in the clear.", oauth.URL)
     if "SASL" in protocol:
         needed = ["sasl_mechanism"]
         if options.get("sasl_mechanism", "PLAIN").startswith(("PLAIN", "SCRAM")):

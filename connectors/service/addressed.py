@@ -20,6 +20,10 @@ def parse_addressed(value: bytes | None, spaced: bool) -> tuple[SpaceName, Corre
         if correction is None:
             raise InputError("This stream has no spaces to drop: it runs without --space-field.")
         return None, correction
+    if correction is None and (others := sorted(message.keys() - {"op", "space", "v"})):
+        raise InputError(
+            f'A drop erases a whole space, and takes only "space"; got {others[0][:40]!r}.'
+        )
     try:
         return space_name(message.get("space")), correction
     except InputError as fault:

@@ -25,7 +25,7 @@ from stream_cluster.connectors.service.shape import (
     id_kind_fault,
     model_fault,
 )
-from stream_cluster.connectors.service.state import ServiceState
+from stream_cluster.connectors.service.state import Learnt, ServiceState
 
 REMOVAL = -1
 _KEY_MEMORY = 100  # Rows, so that one stray cannot shut out every later delete.
@@ -60,6 +60,7 @@ class SpaceBatch(Batch):
     accepted: list[Accepted] = field(default_factory=list)  # In input order.
     deleted: set[ItemId] = field(default_factory=set)  # Ids whose last item is a removal.
     correction_origins: list[Any] = field(default_factory=list)
+    drop_origins: list[Any] = field(default_factory=list)
 
 
 @dataclass(kw_only=True)
@@ -83,16 +84,24 @@ class StreamBatch:
         part = self.spaces.setdefault(space, SpaceBatch())
         if correction is None:
             part.drop = True
+            part.drop_origins.append(origin)
         else:
             part.corrections = [*part.corrections, correction]
             part.correction_origins.append(origin)
 
     def dead_letters(self, outcomes: Mapping[SpaceName, Outcome]) -> list[DeadLetter]:
-        return self.refused + [
+        refusals = [
             DeadLetter(self.spaces[space].correction_origins[number], 0, None, reason, space)
             for space, outcome in outcomes.items()
             for number, reason in outcome.refusals.items()
         ]
+        dropped_nothing = [  # A mistyped erasure must not look done.
+            DeadLetter(origin, 0, None, f"There is no space {space!r}.", space)
+            for space, part in self.spaces.items()
+            for origin in part.drop_origins
+            if not outcomes[space].updates
+        ]
+        return self.refused + refusals + dropped_nothing
 
 
 def screen(messages: list[Message], settings: ServiceSettings) -> None:
@@ -173,7 +182,8 @@ def _stored(state: ServiceState, space: SpaceName, ids: list[ItemId]) -> dict[It
 
 class _BatchBuilder:
     def __init__(self, state: ServiceState, space: SpaceName, shape: Shape | None) -> None:
-        self._state, self._progress, self._space, self._shape = state, state.progress, space, shape
+        self._state, self._space, self._shape = state, space, shape
+        self._key_mismatches = state.learnt(space).key_mismatches
         self._id_kind = None if shape is None else shape.id_kind
         self.is_new = space not in state.engines
         self._batch = SpaceBatch()
@@ -189,7 +199,7 @@ class _BatchBuilder:
             fault = item.reason
         elif kind is not None and isinstance(id, str) != (kind == "str"):
             fault = id_kind_fault(id, kind)
-        elif item.action == "delete" and item.by_key and self._progress.key_mismatches > 0:
+        elif item.action == "delete" and item.by_key and self._key_mismatches > 0:
             fault = NOT_THE_KEY
         elif item.action == "delete":
             fault, self._last_rows[id] = None, REMOVAL
@@ -211,7 +221,7 @@ class _BatchBuilder:
             batch.timestamps = np.array(self._times)
             if any(value is not None for value in self._metadata):
                 batch.metadata = self._metadata
-            self._state.set_model(self._space, self._shape.model)
+            self._state.learn(self._space, Learnt(self._shape.model, self._key_mismatches))
         if self._ids or self._state.engines.facts(self._space).id_kind is not None:
             batch.removals = removals
         return batch
@@ -236,8 +246,8 @@ class _BatchBuilder:
             return model_fault(item.model, shape.model)
 
         if item.key_differs is not None:
-            count = self._progress.key_mismatches + (1 if item.key_differs else -1)
-            self._progress.key_mismatches = max(-_KEY_MEMORY, min(count, _KEY_MEMORY))
+            count = self._key_mismatches + (1 if item.key_differs else -1)
+            self._key_mismatches = max(-_KEY_MEMORY, min(count, _KEY_MEMORY))
         self._last_rows[id] = len(self._ids)
         self._ids.append(id)
         self._vectors.append(vector)

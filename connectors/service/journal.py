@@ -40,7 +40,7 @@ class Entry:
     emptied: bool = False  # The changes apply to a new, empty engine.
     settings: dict[str, Any] | None = None  # Engine settings that change with this batch.
     spaced: bool | None = None  # Only in batch 0, whose `settings` are all of them.
-    models: dict[str, str | None] = field(default_factory=dict)  # Of spaces, learnt or forgotten.
+    learnt: dict[str, Any] = field(default_factory=dict)  # By space, where it changed.
 
     def records(self) -> list[tuple[bytes, bytes]]:
         content = msgpack.packb(
@@ -50,7 +50,7 @@ class Entry:
                 "emptied": self.emptied,
                 "settings": self.settings,
                 "spaced": self.spaced,
-                "models": self.models,
+                "learnt": self.learnt,
                 "changes": self.changes,
             }
         )
@@ -104,6 +104,6 @@ def _unpack(content: bytes, batch: int) -> Entry:
                 f"release can read ({FORMAT}). Upgrade stream-cluster."
             )
         always = {key: stored[key] for key in ("progress", "changes", "emptied", "settings")}
-        return Entry(**always, spaced=stored.get("spaced"), models=stored.get("models", {}))
+        return Entry(**always, spaced=stored.get("spaced"), learnt=stored.get("learnt", {}))
     except (KeyError, TypeError, ValueError) as error:
         raise DamagedJournalError(f"batch {batch} cannot be read") from error

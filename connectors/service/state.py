@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from stream_cluster.base.errors import CheckpointError
 from stream_cluster.base.space_names import SpaceName
@@ -23,6 +23,13 @@ def next_generation(previous: int) -> int:
     return max(time.time_ns() // 1_000_000, previous + 1)
 
 
+class Learnt(NamedTuple):
+    """What a space's messages have shown. `Progress` holds it for a stream without spaces."""
+
+    model: str | None = None
+    key_mismatches: int = 0
+
+
 class ServiceState:
     def __init__(self, engines: Engines, progress: Progress, journal_offset: int = -1) -> None:
         self.engines = engines
@@ -31,8 +38,8 @@ class ServiceState:
         self.journal_offset = journal_offset  # Where the last committed batch's entry begins.
         self.emptied = False  # Whether the window was dropped since the last batch.
         # Too many for `progress`, which every entry repeats, so an entry holds only the news.
-        self._space_models: dict[str, str] = {}
-        self._new_models: dict[str, str | None] = {}
+        self._learnt: dict[str, Learnt] = {}
+        self._newly_learnt: dict[str, Learnt] = {}
 
     @classmethod
     def load(cls, checkpoint: Path, engine_settings: dict[str, Any]) -> "ServiceState":
@@ -42,8 +49,9 @@ class ServiceState:
             raise CheckpointError(f"{checkpoint} was written by engine.save(), not by a service.")
         stored = dict(extra["service"])
         offset, models = stored.pop("journal_offset"), stored.pop("space_models", {})
+        counts = stored.pop("space_key_mismatches", {})
         state = cls(engines, Progress.from_dict(stored), offset)
-        state._space_models = models
+        state._note({s: (models.get(s), counts.get(s, 0)) for s in models.keys() | counts.keys()})
         return state
 
     @property
@@ -51,22 +59,31 @@ class ServiceState:
         """False until a first generation is started, here or by another replica."""
         return self.progress.generation > 0
 
+    def learnt(self, space: SpaceName) -> Learnt:
+        if space is None:
+            return Learnt(self.progress.model, self.progress.key_mismatches)
+        return self._learnt.get(space, Learnt())
+
     def model(self, space: SpaceName) -> str | None:
-        return self.progress.model if space is None else self._space_models.get(space)
+        return self.learnt(space).model
 
     def set_model(self, space: SpaceName, model: str | None) -> None:
+        self.learn(space, self.learnt(space)._replace(model=model))
+
+    def learn(self, space: SpaceName, learnt: Learnt) -> None:
         if space is None:
-            self.progress.model = model
-        elif model != self.model(space):
-            self._new_models[space] = model
-            self._note_models({space: model})
+            self.progress.model, self.progress.key_mismatches = learnt
+        elif learnt != self.learnt(space):
+            self._newly_learnt[space] = learnt
+            self._note({space: learnt})
 
     def capture(self) -> Callable[[Path], None]:
         """A function that writes the present state, on any thread. Call just after a commit."""
         more = {
             "journal_offset": self.journal_offset,
             "written_at": time.time(),
-            "space_models": dict(self._space_models),
+            "space_models": {s: model for s, (model, _) in self._learnt.items() if model},
+            "space_key_mismatches": {s: count for s, (_, count) in self._learnt.items() if count},
         }
         return self.engines.capture({"service": self.progress.to_dict() | more}).write
 
@@ -100,9 +117,9 @@ class ServiceState:
                 progress.items += 0 if batch.vectors is None else len(batch.vectors)
                 if len(batch.removals):
                     progress.removed_at = progress.batch + 1
-                if batch.drop:
+                if batch.drop and outcomes[space].updates:
                     progress.dropped_at = progress.batch + 1
-                    self.set_model(space, None)
+                    self.learn(space, Learnt())
             return outcomes, self.close_batch()
 
     def drop_window(self) -> None:
@@ -122,11 +139,11 @@ class ServiceState:
 
     def close_batch(self) -> Entry:
         """Count one more batch, and say what it changed."""
-        changes, models, self._new_models = self.engines.drain(), self._new_models, {}
+        changes, learnt, self._newly_learnt = self.engines.drain(), self._newly_learnt, {}
         self.progress.batch += 1
         self.progress.journal_bytes += len(changes) + _ENTRY_BYTES
         emptied, self.emptied = self.emptied, False
-        return Entry(self.progress.to_dict(), changes, emptied, models=models)
+        return Entry(self.progress.to_dict(), changes, emptied, learnt=learnt)
 
     def replay(self, entries: Iterable[tuple[int, Entry]]) -> int:
         """Catch up from the checkpoint; return how many batches that took.
@@ -159,7 +176,7 @@ class ServiceState:
                 self.engines.set_params(**entry.settings)
             if entry.changes:
                 self.engines.replay(entry.changes)
-            self._note_models(entry.models)
+            self._note(entry.learnt)
         self._reach(offset, entry)
 
     def _check_next(self, entry: Entry | None, batch: int) -> None:
@@ -177,16 +194,15 @@ class ServiceState:
         if entry.spaced is not None:
             self.written(offset)
 
-    def _note_models(self, models: Mapping[str, str | None]) -> None:
-        for space, model in models.items():
-            if model is None:
-                self._space_models.pop(space, None)
-            else:
-                self._space_models[space] = model
+    def _note(self, news: Mapping[str, Any]) -> None:
+        for space, values in news.items():
+            self._learnt[space] = Learnt(*values)
+            if self._learnt[space] == Learnt():  # Nothing stays of a dropped space's name.
+                del self._learnt[space]
 
     def _replace_engines(self, spaced: bool, settings: dict[str, Any]) -> None:
         self.engines.close()
-        self.engines, self._space_models = new_engines(spaced, **settings), {}
+        self.engines, self._learnt = new_engines(spaced, **settings), {}
         self.engines.record()
 
 

@@ -92,6 +92,7 @@ def test_corrections_and_deletes_reach_only_their_space(pipeline, service, tmp_p
     pipeline.broker.create_topic(pipeline.corrections)
     same = {"op": "answer", "a": 0, "b": 30, "same": True}
     correct(pipeline, same | {"space": "a"}, same, same | {"space": "nobody"})
+    correct(pipeline, {"op": "drop", "space": "a", "cluster": 0}, {"op": "drop", "space": "A"})
     service.to_end(pipeline, *SPACED, "--state-dir", tmp_path, "--export-dir", tmp_path / "out")
     labels = published(pipeline)
     assert labels == stored(tmp_path)
@@ -100,9 +101,25 @@ def test_corrections_and_deletes_reach_only_their_space(pipeline, service, tmp_p
     assert all(labels[row["space"]][row["id"]] == row["cluster"] for row in exported)
     assert labels["a"][0] == labels["a"][30] and labels["b"][0] != labels["b"][30]
     assert 5 in labels["a"] and 5 not in labels["b"]
-    unnamed, unknown = reasons(pipeline)
-    assert unnamed[0] is None and '"space"' in unnamed[1]
-    assert unknown == ("nobody", "There is no space 'nobody'.")
+    refused = reasons(pipeline)
+    unnamed, too_much = (reason for space, reason in refused if space is None)
+    assert 'needs its "space"' in unnamed and "erases a whole space" in too_much
+    assert [letter for letter in refused if letter[0]] == [
+        (space, f"There is no space {space!r}.") for space in ("nobody", "A")
+    ]
+
+
+def test_whether_keys_are_ids_is_learnt_for_each_space(pipeline, service):
+    def row(space, key, id):
+        return json.dumps({"pk": key}).encode(), upsert(id, blob(1, 9)[id], tenant=space, pk=key)[1]
+
+    pipeline.send([*(row("keyed", n, n + 1) for n in range(8)), *of("plain", blob(1, 6))])
+    service.to_end(pipeline, *SPACED)
+    pipeline.send([(b'{"pk": 3}', None, {"tenant": "keyed"}), (b"3", None, {"tenant": "plain"})])
+    service.to_end(pipeline, *SPACED)
+    labels = published(pipeline)
+    assert 3 in labels["keyed"] and 3 not in labels["plain"]
+    assert [space for space, _ in reasons(pipeline)] == ["keyed"]
 
 
 def test_a_dropped_space_is_published_as_removed_and_then_erased(pipeline, service, tmp_path):
