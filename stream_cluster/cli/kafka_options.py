@@ -76,8 +76,8 @@ class Pipeline(Group, section="Kafka"):
         "however many.",
     )
     publish_expired: bool = flag(False, "Also publish when an item leaves the window.")
-    batch_size: int = flag(
-        1000, "Most messages a transaction.", "N", min=1, show_default="1000; with spaces, 10000"
+    batch_size: int | None = flag(
+        None, "Most messages a transaction.", "N", min=1, show_default="1000; with spaces, 10000"
     )
     erase_seconds: float | None = flag(
         None,

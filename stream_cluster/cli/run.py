@@ -6,13 +6,14 @@ import threading
 import typer
 
 from stream_cluster.cli.config_file import KAFKA_TABLE
-from stream_cluster.cli.flags import Group, source_of, with_groups
+from stream_cluster.cli.flags import Group, with_groups
 from stream_cluster.cli.http_options import HttpBeside
 from stream_cluster.cli.kafka_options import Broker, Messages, Pipeline
 from stream_cluster.cli.running import logged_errors, stop_on_signal, tune_interpreter
 from stream_cluster.cli.service_options import Service, check_seconds
 
 _NOT_PRINTED = ("config", "print_settings", "kafka_option", "token")
+_BATCH = 1000
 _SPACED_BATCH = 10_000  # Each space in a batch costs a call of its engine.
 
 
@@ -49,12 +50,11 @@ def _run(flags: KafkaService, context: typer.Context, stop: threading.Event) -> 
     check_seconds("erase_seconds", pipeline.erase_seconds)
     name, topics = pipeline.service_name(), pipeline.topics()
     layout = service.records.layout(space_header=messages.space_header)
-    is_default = source_of(context, "batch_size") == "DEFAULT"
     settings = flags.into(
         KafkaSettings,
         name=name,
         topics=topics,
-        batch_size=_SPACED_BATCH if layout.spaced and is_default else pipeline.batch_size,
+        batch_size=pipeline.batch_size or (_SPACED_BATCH if layout.spaced else _BATCH),
         **service.settings(context, spaced=layout.spaced),
     )
     passed = flags.broker.client_options(context.meta.get(KAFKA_TABLE, {}))
