@@ -61,7 +61,7 @@ def test_a_reader_of_events_holds_the_themes(seed, tmp_path):
         reader.check(changes.engine.snapshot())
 
 
-@pytest.mark.parametrize(("dimension", "count", "topics"), [(64, 4, 4), (384, 8, 3)])
+@pytest.mark.parametrize(("dimension", "count", "topics"), [(768, 4, 4), (384, 8, 3)])
 def test_topics_and_their_families_each_have_a_layer(dimension, count, topics):
     X, classes = Scenes(0, dimension).families(count, topics, 40)
     snapshot = fed(X, 200).snapshot()
