@@ -26,7 +26,7 @@ spec:
             matchLabels: {app: stream-cluster}
       containers:
         - name: stream-cluster
-          image: stream-cluster:0.1.0
+          image: stream-cluster:0.2.0
           args:
             - run
             - --bootstrap-servers=kafka:9092

@@ -57,6 +57,7 @@ class Decider:
         self._identity_is_new = live.size > 0  # Its groups are not yet the method's.
         if live.size:
             self._method.restart(live, partition.groups[:-1].copy())
+            self._method.undrawn = partition.undrawn
 
     def frozen(self) -> Frozen:
         threads = self._live.graph.workers.count
@@ -118,6 +119,7 @@ class Decider:
             evidence=evidence,
             themes=themes,
             lessons=self._shaping.settled,
+            undrawn=self._method.undrawn,
             next_id=naming.next_id,
             smallest=smallest,
             unstored_labels=self._place(vectors[unstored], lists, settled=False),

@@ -29,6 +29,7 @@ class JoiningMethod:
     """Moves no earlier point and founds no group: that is left to the next refresh."""
 
     def __init__(self) -> None:
+        self.undrawn = 0
         self._groups: Slots = np.full(1, NOISE, np.int32)
 
     def update(self, graph: Graph, change: GraphChange) -> Regrouping:

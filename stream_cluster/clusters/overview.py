@@ -53,7 +53,9 @@ class Overview:
             survey = Survey(live, self._partition.groups, self._settings.min_cluster_size)
         back = self._partition.lasting - old.keys() if old else set()  # Categories that were empty.
         back = back and back & self._identity.sizes.keys()
-        if survey is None and not naming.events and not back:
+        emptied = self._partition.lasting & old.keys()
+        emptied = emptied and emptied - self._identity.sizes.keys()
+        if survey is None and not (naming.events or back or emptied):
             return naming, {}
 
         if survey is None:
@@ -70,7 +72,8 @@ class Overview:
                 outline, self._identity.sizes, before, new_ids, float(firmness(live).max())
             )
             changed = {cluster: new for cluster, new in drawn.items() if new != old.get(cluster)}
-        sizes = self._identity.sizes if changed else {}
+        changed.update(dict.fromkeys(emptied, ()))
+        sizes = Counter(self._identity.sizes if changed else {})
         events = [
             Event(kind="themed", cluster=cluster, size=sizes[cluster], others=themes, time=time)
             for cluster, themes in sorted(changed.items())

@@ -31,6 +31,7 @@ class Decisions:
     # Of the clusters whose themes change, finest first.
     themes: dict[int, tuple[int, ...]] = field(default_factory=dict)
     lessons: dict[int, int] = field(default_factory=dict)  # Each one's cluster, if that changes.
+    undrawn: int = 0  # Changes since the method last redrew its groups.
     # By an alert's cluster: the burst's rows in the item log, best first. Not recorded.
     evidence: dict[int, Slots] = field(default_factory=dict)
     # From the narrator: clusters' and themes' new keywords, and the source of each.
@@ -50,7 +51,7 @@ class Partition:
         self.aliases: dict[int, int] = {}  # Oldest merge first.
         self.themes: dict[int, tuple[int, ...]] = {}  # By cluster, finest first; none is empty.
         self.lasting: set[int] = set()  # Ids that do not end when they have no items.
-        self.next_id = 0
+        self.next_id = self.undrawn = 0
         self.smallest = smallest
 
     def absorb(self, change: WindowChange) -> None:
@@ -91,6 +92,7 @@ class Partition:
                 self.sizes.pop(cluster, None)
                 self.themes.pop(cluster, None)
         self.next_id, self.smallest = decisions.next_id, decisions.smallest
+        self.undrawn = decisions.undrawn
 
         items = self._window.items
         rows = items.copies(slots)
@@ -116,6 +118,7 @@ class Partition:
             "themes": list(self.themes.items()),
             "next_id": self.next_id,
             "smallest": self.smallest,
+            "undrawn": self.undrawn,
         }
 
     def restore(self, record: dict[str, Any], labels: Labels, groups: Slots) -> None:
@@ -127,6 +130,8 @@ class Partition:
         self.first_seen, self.aliases = dict(record["first_seen"]), dict(record["aliases"])
         self.themes = {cluster: tuple(themes) for cluster, themes in record.get("themes", ())}
         self.next_id, self.smallest = record["next_id"], record["smallest"]
+        # Format 1's clusters were drawn at another scale. They stand until half the window is new.
+        self.undrawn = record.get("undrawn", -(len(items) // 2))
 
     def _reserve(self) -> None:
         self.labels = grown(self.labels, self._window.points.capacity + 1, NOISE)

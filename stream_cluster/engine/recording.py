@@ -54,7 +54,7 @@ _DECIDED_ARRAYS = ("groups", "labels", "unstored_labels", "novelty")
 _DECIDED_VALUES = ("next_id", "smallest", "typical_distance")
 # Fields of `Decisions` that are empty by default, and stored only when they are not. Each holds
 # plain values, and comes back with tuples for lists.
-_DECIDED_EXTRAS = ("themes", "lessons", "keywords", "sources")
+_DECIDED_EXTRAS = ("themes", "lessons", "undrawn", "keywords", "sources")
 
 
 def packed(change: Change) -> bytes:

@@ -34,7 +34,7 @@ class AutoMethod:
     def __init__(self, granularity: float, min_cluster_size: int) -> None:
         self._granularity, self._smallest = granularity, min_cluster_size
         self._groups: Slots = NO_SLOTS
-        self._changes = 0
+        self.undrawn = 0  # Saved, so that a program that loads for each batch redraws too.
         self._unused = self._drawn = 0  # Groups from `_drawn` on were founded since the redraw.
         self._scale: Scale | None = None
         self._survey: Survey | None = None
@@ -45,15 +45,15 @@ class AutoMethod:
         if graph.size == 0:
             self._scale = None
             return Regrouping(NO_SLOTS, NO_SLOTS)
-        self._changes += max(len(change.added), len(change.dropped), len(change.reweighted) // 2)
+        self.undrawn += max(len(change.added), len(change.dropped), len(change.reweighted) // 2)
         moved = change.added if self._scale is None else self._join(graph, change.added)
-        if self._scale is None or self._changes >= redraw_after(graph.size) or change.urgent:
+        if self._scale is None or self.undrawn >= redraw_after(graph.size) or change.urgent:
             moved = distinct(np.concatenate([moved, self._redraw(graph, change)]))
         return Regrouping(moved, groups[moved])
 
     def restart(self, graph: Graph, groups: Slots) -> None:
         live = where(graph.weights > 0)
-        self._groups, self._changes = groups, 0
+        self._groups, self.undrawn = groups, 0
         self._unused = self._drawn = int(groups.max(initial=NOISE)) + 1
         self._scale = Scale.of(graph, live, graph.distances[live, 0])
 
@@ -94,7 +94,7 @@ class AutoMethod:
         held[change.added] = 0
         survey = Survey(graph, self._groups, self._smallest, self._granularity, held)
         groups = redrawn(survey, self._granularity, change.hints())[0][survey.point_of]
-        self._survey, self._scale, self._changes = survey, survey.scale, 0
+        self._survey, self._scale, self.undrawn = survey, survey.scale, 0
         old = self._groups[survey.live]
         new = self._groups[survey.live] = _numbered_like(groups, old)
         self._unused = self._drawn = int(new.max()) + 1

@@ -42,14 +42,15 @@ class Scale(NamedTuple):
         usual = squares * NEGLIGIBLE <= np.quantile(squares, 1 - STRUCTURED)  # No wild values.
         centre = vectors[usual].mean(axis=0, dtype=np.float64).astype(np.float32)
         typical = unit**2 * float(_squares(vectors[usual] - centre).sum()) / max(usual.sum() - 1, 1)
-        chance = 1 - math.sqrt(1 - (NEGLIGIBLE / len(slots)) ** (2 / len(centre)))
+        chance = _chance(NEGLIGIBLE / len(slots), len(centre))
 
         close = half_squared(spread(nearest, SAMPLE), cosine) < chance * chance * typical
         even = bool(close.mean() < STRUCTURED)
         # In few dimensions chance explains any distance, but half the typical one is still near.
         unrelated = max(chance, 0.5) * typical
         if even:  # The cloud may be one topic, and only angles have a scale of their own.
-            unrelated = max(unrelated, 0.5) if cosine else math.inf
+            faint = _chance(STRUCTURED / len(slots), len(centre)) * typical  # Or of faint topics.
+            unrelated = max(unrelated, faint, 0.5) if cosine else math.inf
         rounding = (2 * unit * float(np.finfo(np.float32).eps)) ** 2 * float(centre @ centre)
         copy = max(NEGLIGIBLE * chance * typical, rounding)
         return cls(
@@ -66,6 +67,11 @@ class Scale(NamedTuple):
 def half_squared(distances: Floats, cosine: bool) -> Array:
     wide = distances.astype(np.float64)
     return wide if cosine else wide * wide / 2
+
+
+def _chance(odds: float, dimension: int) -> float:
+    """The cosine distance that two random directions come within at about these odds."""
+    return 1 - math.sqrt(1 - odds ** (2 / dimension))
 
 
 def _squares(vectors: Floats) -> Array:
