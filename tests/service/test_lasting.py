@@ -33,7 +33,7 @@ def test_lessons_hold_after_five_turnovers_a_refresh_and_a_kill(pipeline, servic
     ]
     send_corrections(Clients(pipeline.broker.address), pipeline.corrections, corrections)
     with Process(pipeline.flags(*flags), tmp_path):
-        wait_for(lambda: len(set(replayed(pipeline.read())[id] for id in (60, 80))) == 2, "a split")
+        wait_for(lambda: len(set(map(replayed(pipeline.read()).get, (60, 80)))) == 2, "a split")
         wanted = np.array([*map(replayed(pipeline.read()).get, range(0, 5 * SIZE, SIZE))])
         for draw in range(1, 11):
             pipeline.send(five_topics(draw))
