@@ -46,10 +46,6 @@ class Access:
         self._names = set(map(_checked_name, names))
 
     @property
-    def has_tokens(self) -> bool:
-        return bool(self._grants)
-
-    @property
     def limits_spaces(self) -> bool:
         return any(grant.space is not None for grant in self._grants.values())
 
