@@ -55,10 +55,14 @@ class Anchors:
             distance = gap @ gap / 2 / scale.typical - spreads[row] * (anchor.noise + noise)
             # A tight cluster is a template, whose details vary by far more than its spread.
             excess = distance / (_MOVED * max(spreads[row], 2 - 6 * spreads[row]))
-            if excess > 3 or (excess > 1 and _is_mixed(outline, row, gap, spreads[row])):
+            mixed = excess > 1 and _is_mixed(outline, row, gap, spreads[row])
+            # A shape in an even cloud may only be stretching, with its old end still in place.
+            if excess > 3 or (mixed and not scale.even):
                 moved.append(cluster)
                 continue
-            share = 1.0 if excess > 1 else min(arrived[row] / points[row] / _MEMORY, 1.0)
+            share = (
+                1.0 if excess > 1 and not mixed else min(arrived[row] / points[row] / _MEMORY, 1.0)
+            )
             place = (centre - (1 - share) * gap).astype(np.float32)
             anchors[cluster] = Anchor(place, anchor.noise + share * (noise - anchor.noise), centre)
         self._anchors = anchors

@@ -30,7 +30,7 @@ from stream_cluster.window import Rows, WindowChange
 from stream_cluster.window.keys import vector_keys
 
 _LEAST_SURVIVING = 0.25  # Of a background drawing's points, for it to still describe the window.
-_LEAST_TO_SET_APART = 0.25  # Below this granularity, a burst is finer than what was asked for.
+_SET_APART_WITHIN = 4.0  # Further from granularity 1, a burst is not the scale that was asked for.
 
 
 class Decider:
@@ -180,7 +180,8 @@ class Decider:
 
     def _set_apart(self, slots: Slots) -> None:
         groups, settings = self._partition.groups, self._settings
-        if settings.n_clusters is not None or settings.granularity < _LEAST_TO_SET_APART:
+        factor = max(settings.granularity, 1 / settings.granularity)
+        if settings.n_clusters is not None or factor > _SET_APART_WITHIN:
             return
         if isinstance(self._method, AutoMethod):
             groups[slots] = self._method.set_apart(slots).groups

@@ -67,6 +67,8 @@ def _evenness(network: Network, one: Slots, other: Slots, even: bool) -> Array:
     correlation = np.clip(1 - length**2 / np.maximum(width, 1e-30), 0, 1 - 1e-12)
     # A cut off the middle parts fewer, but less so the nearer neighbours are.
     expected = (2 * pairs / size**2) ** (1 - correlation / 2) * np.arccos(correlation) / np.pi
+    # No side sends over more than most of its own votes.
+    expected = np.minimum(expected, 1.5 * np.minimum(points[one], points[other]) / size)
     crossing = 2 * network.votes / (inside[one] + inside[other] + 2 * network.votes)
     # Where there are topics, only a densely sampled surface can be told from a thin sample of them.
     trust = size / (size + LIST_LENGTH) * (1 if even else correlation**2)
