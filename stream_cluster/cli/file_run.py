@@ -161,7 +161,7 @@ class FileRun:
 
     def _example(self, space: SpaceName, cluster: int) -> str:
         if name := self.categories().get((space, cluster)):
-            return _shortened(name, _EXAMPLE_WIDTH)
+            return _shortened(f"category: {name}", _EXAMPLE_WIDTH)
         typical = {each.id: each.exemplars[0] for each in self.snapshot(space).clusters}
         if cluster not in typical:
             return "(expired)"

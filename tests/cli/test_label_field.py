@@ -32,7 +32,7 @@ def names(found):
 def test_labelled_rows_teach_the_rest(command, flags):
     save(TABLE)
     code, out, _ = command(f"cluster items.jsonl --label-field queue -o out.parquet {flags}")
-    assert code == 0 and "15 rows taught 2 categories." in out
+    assert code == 0 and "15 rows taught 2 categories." in out and "category: Cards" in out
     found = pd.read_parquet("out.parquet")
     assert names(found) == [name or "" for name in NAMES]
     assert found.cluster[TOPIC == 3].min() >= 0
