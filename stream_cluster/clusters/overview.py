@@ -10,13 +10,13 @@ from stream_cluster.base.results import Event
 from stream_cluster.base.settings import Settings
 from stream_cluster.base.types import NOISE, Slots
 from stream_cluster.clusters import themes as theming
-from stream_cluster.clusters.anchors import Anchors
 from stream_cluster.clusters.auto.loyalty import firmness
 from stream_cluster.clusters.auto.method import redraw_after
 from stream_cluster.clusters.auto.outline import Outline
 from stream_cluster.clusters.auto.scale import Scale, half_squared
 from stream_cluster.clusters.auto.survey import Survey
 from stream_cluster.clusters.identity import Identity, Naming
+from stream_cluster.clusters.origins import Origins
 from stream_cluster.clusters.partition import Partition
 from stream_cluster.clusters.refresh import draws_in_batch
 from stream_cluster.clusters.themes import Themes
@@ -31,7 +31,7 @@ class Overview:
     ) -> None:
         self._settings, self._live = settings, live
         self._partition, self._identity = partition, identity
-        self._anchors = Anchors()
+        self._origins = Origins()
         self._arrived = np.zeros(0, bool)  # By slot, since the last look.
         self._changes = 0
         self._scale: Scale | None = None
@@ -47,7 +47,7 @@ class Overview:
         self._arrived = grown(self._arrived, len(live.weights), False)
         self._arrived[change.added] = True
         self._changes += len(change.added)
-        self._anchors.follow(naming.events)
+        self._origins.follow(naming.events)
         due = draws_in_batch(self._settings) and self._changes >= redraw_after(live.size)
         if survey is None and (now or due) and live.size:
             survey = Survey(live, self._partition.groups, self._settings.min_cluster_size)
@@ -106,8 +106,8 @@ class Overview:
         arrived -= np.searchsorted(fresh, outline.clusters)
         self._arrived[:], self._changes = False, 0
         if self._live.turnovers <= 0:  # Nothing has left yet, so no topic has.
-            self._anchors = Anchors()
-        moved = set(self._anchors.left_behind(outline, arrived))
+            self._origins = Origins()
+        moved = set(self._origins.left_behind(outline, arrived))
         if not (moved := moved - set(self._identity.clusters_of(kept))):
             return naming, outline, before
         renewed = self._identity.renew(sorted(moved), naming, self._live.window.clock)

@@ -28,26 +28,26 @@ PULL = 0.7
 
 def redrawn(survey: Survey, granularity: float, hints: Hints | None = None) -> tuple[Slots, Array]:
     """For each point, its group and the price that it was drawn at."""
-    cells, cell_of = survey.cells, survey.cell_of
+    atoms, atom_of = survey.atoms, survey.atom_of
     if not survey.related.any():
-        return cell_of, np.ones(len(cell_of))
-    judge, present = Judge(survey), survey.present[samples(cell_of)]
+        return atom_of, np.ones(len(atom_of))
+    judge, present = Judge(survey), survey.present[samples(atom_of)]
     rungs, first = climb(survey)
     shift = math.log(granularity**2, STEP)
     heights = judge.heights(rungs, shift, guidance(survey, rungs, hints))
     price = first * STEP ** np.clip(shift - heights, -100, 100)
 
-    parts = improved(cells, present, price, LOYALTY)
-    network = cells.joined(parts)
-    before = commonest(parts, present, cells.totals[:, POINTS])
+    parts = improved(atoms, present, price, LOYALTY)
+    network = atoms.joined(parts)
+    before = commonest(parts, present, atoms.totals[:, POINTS])
     shapes = joins.sewn(network, before, granularity, survey.scale.even)[parts]
     groups = _close_ones_joined(survey, judge, shapes, granularity, hints)
 
     totals = survey.points.totals.copy()
     # A stand-in for the points' vectors: each is as far from others as is usual in its part.
-    totals[:, SQUARES] = np.maximum(network.spread[parts[cell_of]], survey.nearest)
-    fine = survey.points._replace(totals=totals).moved(parts[cell_of], price[cell_of], 0.0, LOYALTY)
-    return commonest(fine, groups[cell_of], totals[:, POINTS])[fine], price[cell_of]
+    totals[:, SQUARES] = np.maximum(network.spread[parts[atom_of]], survey.nearest)
+    fine = survey.points._replace(totals=totals).moved(parts[atom_of], price[atom_of], 0.0, LOYALTY)
+    return commonest(fine, groups[atom_of], totals[:, POINTS])[fine], price[atom_of]
 
 
 def improved(network: Network, groups: Slots, price: Array, loyalty: float) -> Slots:
@@ -64,8 +64,8 @@ def _close_ones_joined(
     survey: Survey, judge: Judge, groups: Slots, granularity: float, hints: Hints | None
 ) -> Slots:
     def pulled(pulls: list[float]) -> list[Slots]:
-        nodes = np.unique(groups[survey.cell_of[survey.related]])
-        return joins.pulled(survey.cells, groups, nodes, pulls)
+        nodes = np.unique(groups[survey.atom_of[survey.related]])
+        return joins.pulled(survey.atoms, groups, nodes, pulls)
 
     # Curves pass close to each other without being one, and their votes already link them.
     most = PULL * survey.scale.chance * (1 - survey.thinness) ** 2 / max(granularity, 1)

@@ -23,7 +23,7 @@ def further(
     """Add `more`, coarser rungs, up to the one that the hints favour, if they ask for any."""
     if hints is None or not hints.same.any():
         return rungs
-    one, other = rungs[-1][survey.cell_of[_points(survey, hints)[:, hints.same]]]
+    one, other = rungs[-1][survey.atom_of[_points(survey, hints)[:, hints.same]]]
     if np.mean(one == other) >= _MOSTLY:
         return rungs
     longer = rungs + more()
@@ -42,13 +42,13 @@ def guidance(survey: Survey, rungs: list[Slots], hints: Hints | None) -> Array |
     if hints is None or not len(hints.same):
         return None
     points = _points(survey, hints)
-    one, other = ends = survey.cell_of[points]
+    one, other = ends = survey.atom_of[points]
     together = np.array([groups[one] == groups[other] for groups in rungs])
     right, wanted = (together & hints.same).sum(axis=1), hints.same.sum()
     f1 = (2 * right + 1) / (together.sum(axis=1) + wanted + 1)
-    cells = np.bincount(survey.cell_of, survey.copies)
-    judged = np.bincount(ends.ravel(), minlength=len(cells))
-    sizes = np.array([np.bincount(groups, cells)[groups] @ judged for groups in rungs])
+    atoms = np.bincount(survey.atom_of, survey.copies)
+    judged = np.bincount(ends.ravel(), minlength=len(atoms))
+    sizes = np.array([np.bincount(groups, atoms)[groups] @ judged for groups in rungs])
     agreement = (np.log(f1) + np.log((right + 0.5) / np.sqrt(sizes))) / 2
 
     # It is good to about one over the root of half the pairs that belong together, and speaks for

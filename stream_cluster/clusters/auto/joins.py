@@ -93,9 +93,9 @@ def by_distance(network: Network, nodes: Slots, votes: Callable[[Slots, Slots], 
     )
 
 
-def pulled(cells: Network, groups: Slots, nodes: Slots, pulls: list[float]) -> list[Slots]:
+def pulled(atoms: Network, groups: Slots, nodes: Slots, pulls: list[float]) -> list[Slots]:
     """For each pull in turn, join those groups among `nodes` that are nearer than it on average."""
-    network, rungs, near = cells.joined(groups), [], None
+    network, rungs, near = atoms.joined(groups), [], None
     for pull in pulls:
         while True:
             if near is None:

@@ -35,29 +35,29 @@ REGION_GAIN = 0.1  # The share of the whole score that a region must add to get 
 
 
 class Judge:
-    """Scores partitions of the cells on a sample of the points."""
+    """Scores partitions of the atoms on a sample of the points."""
 
     def __init__(self, survey: Survey) -> None:
         points = spread(where(survey.related), SAMPLE)
-        self._cells, self._cell_of = survey.cells, survey.cell_of[points]
+        self._atoms, self._atom_of = survey.atoms, survey.atom_of[points]
         self._power = SIZE_POWER * max(1 - 0.75 * LIST_LENGTH / len(survey.slots) ** 0.5, 0)
         self._curved = 0 if survey.scale.even else CURVE_POWER * survey.thinness
         self._even = survey.scale.even
-        self._sources = survey.cells.sources
+        self._sources = survey.atoms.sources
         self._vectors = survey.vectors(points)
         self._weights = np.sqrt(survey.copies[points])  # A copy says less than a new item.
         self._present_sizes = np.bincount(survey.present)[survey.present[points]]
         self._settled = survey.points.totals[points, SETTLED] > 0
 
     def heights(self, rungs: list[Slots], shift: float, guidance: Array | None) -> Array:
-        """For each cell, its rung or a place between two.
+        """For each atom, its rung or a place between two.
 
         Today's groups were drawn `shift` rungs lower than the choice. `guidance` scales each rung.
         """
         scores, contained = self._scores(rungs, round(shift), guidance, self._power + self._curved)
         overall = scores.sum(axis=1)
         usual, best = int(overall.argmax()), 0.0
-        heights = np.full(self._cells.nodes, _peak(overall))
+        heights = np.full(self._atoms.nodes, _peak(overall))
         for regions in _distinct(rungs[usual:]):
             local = self._by_region(scores, regions)
             # Any region has tight knots. Only groups that hold together are another scale.
@@ -71,12 +71,12 @@ class Judge:
         return heights
 
     def best_within(self, rungs: list[Slots], guidance: Array | None) -> Slots:
-        """For each cell, the best rung for the group that it ends up in on the last one."""
+        """For each atom, the best rung for the group that it ends up in on the last one."""
         local = self._by_region(self._scores(rungs, 0, guidance, self._power)[0], rungs[-1])
         return np.asarray(local.argmax(axis=1).astype(np.int32)[rungs[-1]])
 
     def _by_region(self, scores: Array, regions: Slots) -> Array:
-        own, shape = regions[self._cell_of], (regions.max() + 1, len(self._cell_of))
+        own, shape = regions[self._atom_of], (regions.max() + 1, len(self._atom_of))
         return np.asarray(
             sparse.csc_array((np.ones(len(own)), own, alone(len(own) + 1)), shape) @ scores.T
         )
@@ -85,8 +85,8 @@ class Judge:
         self, rungs: list[Slots], shift: int, guidance: Array | None, power: float
     ) -> tuple[Array, Array]:
         """The score and the containment, each as (rungs, sample)."""
-        points = self._cells.totals[:, POINTS]
-        sizes = np.array([np.bincount(groups, points)[groups[self._cell_of]] for groups in rungs])
+        points = self._atoms.totals[:, POINTS]
+        sizes = np.array([np.bincount(groups, points)[groups[self._atom_of]] for groups in rungs])
         shown = sizes[np.clip(np.arange(len(rungs)) - shift, 0, len(rungs) - 1)]
         changes = np.minimum(np.abs(np.log(shown / self._present_sizes)), 1) * self._settled
         fits = self._silhouettes(rungs) * self._weights * sizes**power
@@ -100,31 +100,31 @@ class Judge:
 
     def _containment(self, groups: Slots) -> Array:
         """The share of its group's votes that stay inside it, for each point of the sample."""
-        cells, own = self._cells, groups[self._sources]
-        inside = np.bincount(groups, cells.totals[:, INSIDE]) + 1e-9
-        kept = np.bincount(own, cells.votes * (own == groups[cells.targets]), len(inside))
-        shares = (inside + kept) / (inside + np.bincount(own, cells.votes, len(inside)))
-        return np.asarray(shares[groups[self._cell_of]])
+        atoms, own = self._atoms, groups[self._sources]
+        inside = np.bincount(groups, atoms.totals[:, INSIDE]) + 1e-9
+        kept = np.bincount(own, atoms.votes * (own == groups[atoms.targets]), len(inside))
+        shares = (inside + kept) / (inside + np.bincount(own, atoms.votes, len(inside)))
+        return np.asarray(shares[groups[self._atom_of]])
 
     def _silhouettes(self, rungs: list[Slots]) -> Array:
         """A point alone, or with nothing to compare its group with, has 0."""
-        cells, points = self._cells, self._cells.totals[:, POINTS]
-        halves = cells.totals[:, SQUARES, None].astype(np.float32) / 2
+        atoms, points = self._atoms, self._atoms.totals[:, POINTS]
+        halves = atoms.totals[:, SQUARES, None].astype(np.float32) / 2
         views = []
         for groups in _distinct(rungs):
             sizes = np.bincount(groups, points)
             shares = (1 / sizes).astype(np.float32)[groups]
-            means = sparse.csc_array((shares, groups, alone(cells.nodes + 1)))
+            means = sparse.csc_array((shares, groups, alone(atoms.nodes + 1)))
             # A stray pair that lies inside a large group is no rival to it, unless it has no other.
             rivals = sizes**2 >= sizes @ sizes / sizes.sum()
             views.append((groups, means, sizes, ~rivals))
-        found = {id(groups): np.empty(len(self._cell_of)) for groups, *_ in views}
-        for span in spans(len(self._cell_of), max(16, (1 << 20) // cells.nodes)):
+        found = {id(groups): np.empty(len(self._atom_of)) for groups, *_ in views}
+        for span in spans(len(self._atom_of), max(16, (1 << 20) // atoms.nodes)):
             vectors = self._vectors[span]
             columns, base = np.arange(len(vectors)), np.einsum("ij,ij->i", vectors, vectors) / 2
-            sums = halves - cells.sums @ vectors.T
+            sums = halves - atoms.sums @ vectors.T
             for groups, means, sizes, small in views:
-                distances, own = means @ sums, groups[self._cell_of[span]]
+                distances, own = means @ sums, groups[self._atom_of[span]]
                 size = sizes[own]
                 inner = (
                     np.maximum(distances[own, columns] + base, 0) * size / np.maximum(size - 1, 1)

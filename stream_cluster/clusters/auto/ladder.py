@@ -2,7 +2,7 @@
 
 from stream_cluster.base.types import Slots
 from stream_cluster.clusters.auto.network import POINTS, alone, samples
-from stream_cluster.clusters.auto.survey import CELL_PRICE, Survey
+from stream_cluster.clusters.auto.survey import ATOM_PRICE, Survey
 from stream_cluster.compute.arrays import weighted_median
 
 STEP = (
@@ -11,16 +11,16 @@ STEP = (
 
 
 def climb(survey: Survey) -> tuple[list[Slots], float]:
-    """Partitions of the cells, and the first one's price. A rung that joins nothing is repeated."""
-    cells, points = survey.cells, survey.cells.totals[:, POINTS]
-    # Dearer rungs would only repeat most of the cells.
-    first = weighted_median(survey.cell_prices, points, default=CELL_PRICE) * STEP**2.5
-    first = min(first, survey.cell_prices.max()) / max(
-        weighted_median(cells.spread, points > 1, default=1.0), 1e-9
+    """Partitions of the atoms, and the first one's price. A rung that joins nothing is repeated."""
+    atoms, points = survey.atoms, survey.atoms.totals[:, POINTS]
+    # Dearer rungs would only repeat most of the atoms.
+    first = weighted_median(survey.atom_prices, points, default=ATOM_PRICE) * STEP**2.5
+    first = min(first, survey.atom_prices.max()) / max(
+        weighted_median(atoms.spread, points > 1, default=1.0), 1e-9
     )
-    pieces, piece_of, groups = cells, alone(cells.nodes), alone(cells.nodes)
-    rungs, price, whole = [groups], first, cells
-    while (price := price / STEP) > CELL_PRICE / points.sum() and len(whole.targets):
+    pieces, piece_of, groups = atoms, alone(atoms.nodes), alone(atoms.nodes)
+    rungs, price, whole = [groups], first, atoms
+    while (price := price / STEP) > ATOM_PRICE / points.sum() and len(whole.targets):
         coarser = whole.gathered(alone(whole.nodes), price)
         if coarser.max() + 1 == whole.nodes:
             rungs.append(rungs[-1])

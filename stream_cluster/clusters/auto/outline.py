@@ -12,21 +12,21 @@ from stream_cluster.compute.arrays import spread, where
 
 
 class Outline(NamedTuple):
-    """Each cell counts for the cluster that most of it is in, so a tiny cluster may be missing."""
+    """Each atom counts for the cluster that most of it is in, so a tiny cluster may be missing."""
 
     clusters: Labels
     network: Network
     survey: Survey
-    node_of: Slots  # Of each cell, or -1.
+    node_of: Slots  # Of each atom, or -1.
 
     @classmethod
     def of(cls, survey: Survey, labels: Labels) -> "Outline":
         """`labels` are those of the survey's points."""
         ids, numbers = np.unique(labels, return_inverse=True)
         clusters, nodes = np.unique(
-            ids[commonest(survey.cell_of, numbers, np.ones(len(labels)))], return_inverse=True
+            ids[commonest(survey.atom_of, numbers, np.ones(len(labels)))], return_inverse=True
         )
-        network = survey.cells.joined(nodes.astype(np.int32))
+        network = survey.atoms.joined(nodes.astype(np.int32))
         if clusters[0] < 0:
             clusters, network, nodes = clusters[1:], network.only(where(clusters >= 0)), nodes - 1
         return cls(clusters, network, survey, nodes.astype(np.int32))
@@ -37,4 +37,4 @@ class Outline(NamedTuple):
 
     def members(self, node: int) -> Floats:
         """A sample of a node's vectors."""
-        return self.survey.vectors(spread(where(self.node_of[self.survey.cell_of] == node), SAMPLE))
+        return self.survey.vectors(spread(where(self.node_of[self.survey.atom_of] == node), SAMPLE))

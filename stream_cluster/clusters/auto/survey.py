@@ -1,4 +1,4 @@
-"""One pass over the window, which gathers its points in small cells and sums their vectors."""
+"""One pass over the window, which gathers its points in small atoms and sums their vectors."""
 
 import numpy as np
 
@@ -22,13 +22,13 @@ from stream_cluster.clusters.method import Graph
 from stream_cluster.compute.arrays import block_rows, spans, spread, where
 from stream_cluster.neighbors.found import LIST_LENGTH
 
-# A point must give a cell this share of its vote per member, which leaves cells of about five.
-CELL_PRICE = 0.08
-_MOST_CELLS = 1 << 15  # Bounds memory only: each cell holds a vector.
+# A point must give an atom this share of its vote per member, which leaves atoms of about five.
+ATOM_PRICE = 0.08
+_MOST_ATOMS = 1 << 15  # Bounds memory only: each atom holds a vector.
 
 
 class Survey:
-    """Cells never cross a border of today's groups, so those can be kept exactly.
+    """Atoms never cross a border of today's groups, so those can be kept exactly.
 
     Arrays are by *point*: a set of near-copies. `point_of` gives the point of each of `live`.
     """
@@ -61,12 +61,12 @@ class Survey:
         held = (groups[self.slots] >= 0) * (1 if firmness is None else firmness[self.slots])
         settled &= held > 0
         self.points = self._network(lists, settled * held)
-        # A large group can do with larger cells, which saves most of the work.
+        # A large group can do with larger atoms, which saves most of the work.
         sizes = np.bincount(self.present, settled)[self.present]
-        prices = CELL_PRICE * max(granularity, 1) / np.maximum(sizes / (2 * LIST_LENGTH), 1)
-        self.cell_of = self._cells(prices)
-        self.cell_prices = prices[samples(self.cell_of)]
-        self.cells = self._measured()
+        prices = ATOM_PRICE * max(granularity, 1) / np.maximum(sizes / (2 * LIST_LENGTH), 1)
+        self.atom_of = self._atoms(prices)
+        self.atom_prices = prices[samples(self.atom_of)]
+        self.atoms = self._measured()
 
     def vectors(self, points: Slots | slice) -> Floats:
         """From the centre, in units that make the typical distance 1."""
@@ -87,27 +87,27 @@ class Survey:
         totals[:, SETTLED] = np.square(firmness / lists.copies)
         return Network.of(lists.neighbors, votes, totals, np.empty((len(votes), 0), np.float32))
 
-    def _cells(self, prices: Array) -> Slots:
+    def _atoms(self, prices: Array) -> Slots:
         points = self.points
-        cells = points.moved(alone(points.nodes), prices, within=self.present)
-        if cells.max() > SAMPLE:
-            cells = points.gathered(cells, 2 * prices, within=self.present)
-        while cells.max() >= _MOST_CELLS + np.sum(~self.related):
-            before, prices = cells.max(), prices / 2
-            cells = points.gathered(cells, prices, within=self.present)
-            if cells.max() > 0.9 * before:  # What is left is not linked.
+        atoms = points.moved(alone(points.nodes), prices, within=self.present)
+        if atoms.max() > SAMPLE:
+            atoms = points.gathered(atoms, 2 * prices, within=self.present)
+        while atoms.max() >= _MOST_ATOMS + np.sum(~self.related):
+            before, prices = atoms.max(), prices / 2
+            atoms = points.gathered(atoms, prices, within=self.present)
+            if atoms.max() > 0.9 * before:  # What is left is not linked.
                 break
-        return cells
+        return atoms
 
     def _measured(self) -> Network:
-        cells, dimension = self.points.joined(self.cell_of), len(self.scale.centre)
-        sums, squares = np.zeros((cells.nodes, dimension), np.float32), np.empty(len(self.slots))
+        atoms, dimension = self.points.joined(self.atom_of), len(self.scale.centre)
+        sums, squares = np.zeros((atoms.nodes, dimension), np.float32), np.empty(len(self.slots))
         for span in spans(len(self.slots), block_rows(dimension) // 8):
             vectors = self.vectors(span)
-            add_rows(sums, self.cell_of[span], vectors)
+            add_rows(sums, self.atom_of[span], vectors)
             squares[span] = np.einsum("ij,ij->i", vectors, vectors)
-        cells.totals[:, SQUARES] = np.bincount(self.cell_of, squares)
-        return cells._replace(sums=sums)
+        atoms.totals[:, SQUARES] = np.bincount(self.atom_of, squares)
+        return atoms._replace(sums=sums)
 
 
 def _thinness(distances: Floats, cosine: bool) -> float:

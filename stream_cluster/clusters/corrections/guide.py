@@ -37,7 +37,9 @@ class Guide:
         if not self.known():
             return None
         answers = np.concatenate([self._ledger.answer_table(), self._lapsed_answers()])
-        pairs = [answers if len(answers) >= FEWEST_ANSWERS else answers[:0]]
+        # Questions are asked at borders, where at the right scale a good part are "same" too.
+        telling = len(answers) >= FEWEST_ANSWERS and not 0.05 < answers[:, 2].mean() < 0.75
+        pairs = [answers if telling else answers[:0]]
         if self._taught:
             pairs.append(self._pairs_of_examples())
         one, other, same = np.concatenate(pairs).T

@@ -1,8 +1,8 @@
 """Notice when a cluster has come to be about something else, so that its id can end.
 
 Overlap alone would let an id slide from one topic to its neighbour. So each cluster has an
-*anchor*: its centre as it has been, following a little with each item that is replaced. A topic
-that drifts slowly pulls its anchor along; one that gives way to another leaves it behind.
+*origin*: its centre as it has been, following a little with each item that is replaced. A topic
+that drifts slowly pulls its origin along; one that gives way to another leaves it behind.
 """
 
 from collections.abc import Sequence
@@ -15,44 +15,44 @@ from stream_cluster.base.types import Array, Floats
 from stream_cluster.clusters.auto.network import POINTS
 from stream_cluster.clusters.auto.outline import Outline
 
-_MEMORY = 8.0  # Turnovers of a cluster's items that its anchor averages over.
+_MEMORY = 8.0  # Turnovers of a cluster's items that its origin averages over.
 
 # How far a centre may move, as a share of the cluster's spread: about halfway to a close topic.
 # Moving three times as far between two looks is a jump, whatever the cluster's shape.
 _MOVED = 0.05
 
 
-class Anchor(NamedTuple):
+class Origin(NamedTuple):
     place: Floats
     noise: float  # The share of the spread that it may be off by, for resting on few points.
     last: Floats  # The cluster's centre at the last look.
     reshaped: bool = False  # By a split or a merge since then.
 
 
-class Anchors:
-    """A cache: after a load, anchors start from where the clusters are."""
+class Origins:
+    """A cache: after a load, origins start from where the clusters are."""
 
     def __init__(self) -> None:
-        self._anchors: dict[int, Anchor] = {}
+        self._origins: dict[int, Origin] = {}
 
     def follow(self, events: Sequence[Event]) -> None:
         for event in events:
-            if event.kind in ("split", "merged") and event.cluster in self._anchors:
-                self._anchors[event.cluster] = self._anchors[event.cluster]._replace(reshaped=True)
+            if event.kind in ("split", "merged") and event.cluster in self._origins:
+                self._origins[event.cluster] = self._origins[event.cluster]._replace(reshaped=True)
 
     def left_behind(self, outline: Outline, arrived: Array) -> list[int]:
-        """The clusters no longer at their anchor. `arrived` counts each one's new points."""
+        """The clusters no longer at their origin. `arrived` counts each one's new points."""
         network, scale = outline.network, outline.scale
-        points, spreads, anchors, moved = network.totals[:, POINTS], network.spread, {}, []
+        points, spreads, origins, moved = network.totals[:, POINTS], network.spread, {}, []
         centres = network.sums / points[:, None] * scale.typical**0.5 + scale.centre
         for row, cluster in enumerate(outline.clusters.tolist()):
             centre, noise = centres[row].astype(np.float32), 0.75 / points[row]
-            anchor = self._anchors.get(cluster, Anchor(centre, noise, centre))
-            gaps = [centres[row] - anchor.place]
-            if anchor.reshaped:  # That narrows or widens a meaning, but does not replace it.
-                gaps.append(anchor.last.astype(np.float64) - anchor.place)
+            origin = self._origins.get(cluster, Origin(centre, noise, centre))
+            gaps = [centres[row] - origin.place]
+            if origin.reshaped:  # That narrows or widens a meaning, but does not replace it.
+                gaps.append(origin.last.astype(np.float64) - origin.place)
             gap = min(gaps, key=lambda gap: gap @ gap)
-            distance = gap @ gap / 2 / scale.typical - spreads[row] * (anchor.noise + noise)
+            distance = gap @ gap / 2 / scale.typical - spreads[row] * (origin.noise + noise)
             # A tight cluster is a template, whose details vary by far more than its spread.
             excess = distance / (_MOVED * max(spreads[row], 2 - 6 * spreads[row]))
             mixed = excess > 1 and _is_mixed(outline, row, gap, spreads[row])
@@ -64,8 +64,8 @@ class Anchors:
                 1.0 if excess > 1 and not mixed else min(arrived[row] / points[row] / _MEMORY, 1.0)
             )
             place = (centre - (1 - share) * gap).astype(np.float32)
-            anchors[cluster] = Anchor(place, anchor.noise + share * (noise - anchor.noise), centre)
-        self._anchors = anchors
+            origins[cluster] = Origin(place, origin.noise + share * (noise - origin.noise), centre)
+        self._origins = origins
         return moved
 
 
