@@ -18,8 +18,8 @@ from stream_cluster.clusters.auto.outline import Outline
 _MEMORY = 8.0  # Turnovers of a cluster's items that its origin averages over.
 
 # How far a centre may move, as a share of the cluster's spread: about halfway to a close topic.
-# Moving three times as far between two looks is a jump, whatever the cluster's shape.
-_MOVED = 0.05
+# Moving over four times as far between two looks is a jump, whatever the cluster's shape.
+_MOVED = 0.035
 
 
 class Origin(NamedTuple):
@@ -54,10 +54,10 @@ class Origins:
             gap = min(gaps, key=lambda gap: gap @ gap)
             distance = gap @ gap / 2 / scale.typical - spreads[row] * (origin.noise + noise)
             # A tight cluster is a template, whose details vary by far more than its spread.
-            excess = distance / (_MOVED * max(spreads[row], 2 - 6 * spreads[row]))
+            excess = distance / (_MOVED * max(spreads[row], 3 - 8 * spreads[row]))
             mixed = excess > 1 and _is_mixed(outline, row, gap, spreads[row])
             # A shape in an even cloud may only be stretching, with its old end still in place.
-            if excess > 3 or (mixed and not scale.even):
+            if excess > 4.5 or (mixed and not scale.even):
                 moved.append(cluster)
                 continue
             share = (
