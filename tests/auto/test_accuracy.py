@@ -68,3 +68,12 @@ def test_a_large_blob_in_one_batch(dimension):
 def test_image_classes_are_not_sewn_together(name):
     X, y = shuffled(*labelled_set(f"small/{name}"))
     assert ari(y, labels_of(X, 2000)) > 0.6
+
+
+@pytest.mark.parametrize("far", [2, 5, 15])
+def test_a_few_far_items_do_not_make_the_rest_one_cluster(far):
+    rng = np.random.default_rng(0)
+    y = rng.permutation(np.repeat(np.arange(40), 10))
+    X = 4 * rng.normal(size=256) + rng.normal(size=(40, 256))[y] + rng.normal(size=(400, 256))
+    odd = X.mean(axis=0) + 3 * rng.normal(size=256) + rng.normal(size=(far, 256))
+    assert ari(y, labels_of(np.vstack([odd, X]), 100)[far:]) > 0.95

@@ -142,7 +142,7 @@ def test_close_stops_a_background_refresh(monkeypatch):
             stop_if_cancelled()
             time.sleep(0.01)
 
-    monkeypatch.setattr(refresh, "_groups", endless)
+    monkeypatch.setattr(refresh, "improved_groups", endless)
     with Engine(refresh_every=10) as engine:
         engine.ingest(blob(1, 20))
         assert started.wait(30)
@@ -152,7 +152,7 @@ def test_close_stops_a_background_refresh(monkeypatch):
 
 @pytest.mark.parametrize(
     ("module", "slow", "call"),
-    [(refresh, "_groups", Engine.refresh), (views, "upper_levels", lambda e: e.explain(0))],
+    [(refresh, "improved_groups", Engine.refresh), (views, "upper_levels", lambda e: e.explain(0))],
 )
 def test_predict_does_not_wait_for_slow_work(module, slow, call, monkeypatch):
     engine, work, answers = Engine().partial_fit(blob(1, 20)), getattr(module, slow), []

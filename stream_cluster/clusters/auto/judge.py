@@ -55,6 +55,11 @@ class Judge:
         Today's groups were drawn `shift` rungs lower than the choice. `guidance` scales each rung.
         """
         scores, contained = self._scores(rungs, round(shift), guidance, self._power + self._curved)
+        if not self._even:
+            # Most of the window against a few far items has a fine silhouette, and says little.
+            points = self._atoms.totals[:, POINTS]
+            shares = [np.bincount(groups, points)[groups[self._atom_of]] for groups in rungs]
+            scores *= np.minimum(1.5 * (1 - np.array(shares) / points.sum()), 1)
         overall = scores.sum(axis=1)
         usual, best = int(overall.argmax()), 0.0
         heights = np.full(self._atoms.nodes, _peak(overall))
