@@ -54,7 +54,7 @@ def all_scores(X, y):
 def suite():
     """ARI; changes per arrival; and what a plain refresh then gains and moves."""
     layers = (f"themes {layer + 1}" for layer in range(LAYERS))
-    show_row("", ("clusters", "best layer", "relabels", *layers, "refresh", "moved"))
+    show_row("", ("clusters", "best", "relabels", *layers, "refresh", "moved"))
     show_row("all", family_means(all_scores, each_stream=True).mean(axis=0))
 
 
@@ -229,7 +229,7 @@ def show_large(name, engine, run, y):
 
 def held_out():
     """Nothing in the method was chosen by looking at these sets."""
-    show_row("", ("clusters", "best layer", "k-means"))
+    show_row("", ("clusters", "best", "k-means"))
     for name, (X, y) in held_out_sets():
         with Engine(n_jobs=1) as engine:
             final = follow(engine, X, batch_size(len(X))).final
