@@ -144,18 +144,24 @@ def cost(names):
 
 
 def many(names):
-    """CPU time of 100 and of 1,000 answers about random pairs, in a window of up to 20,000."""
-    show("CPU time", "100, s", "1,000, s", "ratio")
+    """CPU time of 100 and of 1,000 answers about random pairs, in a window of up to 20,000.
+
+    A few answers also redraw the whole window, most of them early. Medians leave those out.
+    """
+    show("CPU time", "100, s", "1,000, s", "ratio", "median of 100", "of 1,000, ms")
     for name in names:
         X, y = (column[:20_000] for column in load(name))
         engine, spent = streamed(X), []
         pairs = np.random.default_rng(0).choice(len(y), (min(1000, len(y) // 2), 2), False).tolist()
-        answer(copy.deepcopy(engine), y, pairs[:5])  # Loads the compiled code.
-        started = time.process_time()
-        for part in (pairs[:100], pairs[100:]):
-            answer(engine, y, part)
+        answer(copy.deepcopy(engine), y, pairs[:20])  # Loads the compiled code.
+        for pair in pairs:
+            started = time.process_time()
+            answer(engine, y, [pair])
             spent.append(time.process_time() - started)
-        show(name, *spent, spent[1] / spent[0])
+        first, every = sum(spent[:100]), sum(spent)
+        show(
+            name, first, every, every / first, *(1000 * np.median(s) for s in (spent[:100], spent))
+        )
 
 
 class Named(NamedTuple):
