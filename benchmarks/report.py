@@ -13,7 +13,9 @@ import numpy as np
 
 from benchmarks.datasets import SyntheticEmbeddings
 from stream_cluster import Engine
-from stream_cluster.report.live import LivePage
+from stream_cluster.report.data import draw, encoded
+from stream_cluster.report.live import MOST_ITEMS, LivePage
+from stream_cluster.server.glance import glance
 from tests.report.browser import start_browser
 
 ITEMS, TOPICS, BATCH = 100_000, 1_000, 1_000
@@ -56,23 +58,31 @@ def clustered():
 
 def measure_live(engine):
     """CPU time, as the live page counts it when it decides how long to rest."""
-    page = LivePage()
-
-    def source():
-        return engine.snapshot().contents(levels=False)
+    source = SyntheticEmbeddings(topics=TOPICS)
 
     def timed(name, call):
         started = time.thread_time()
         body = call()
         print(f"{name:<26}{time.thread_time() - started:8.2f} s{len(body) / 1e6:8.1f} MB")
 
-    timed("live: first build", lambda: page.data(0, source)[1])
-    engine.ingest(SyntheticEmbeddings(topics=TOPICS).take(BATCH)[0])
-    timed("live: each later build", lambda: page.data(1, source)[1])
+    def drawn():
+        return draw(engine.snapshot().contents(levels=False), None, MOST_ITEMS, spots)
+
+    def glanced():
+        return glance(engine, None).contents()
+
+    spots = {}
+    for name in ("live: the first map", "live: each later map"):
+        timed(name, lambda: encoded(drawn().picture))
+        engine.ingest(source.take(BATCH)[0])
+    page = LivePage(glanced, lambda: engine.snapshot().contents(levels=False))
+    name = page.news(engine.sequence, items=0).drawn.name  # So few are waited for.
+    engine.ingest(source.take(BATCH)[0])
+    timed("live: the figures", lambda: page.news(engine.sequence, ITEMS, fresh=True).body(name))
     cluster = engine.snapshot().clusters[0].id
-    timed("live: open a cluster", lambda: page.items(1, source, cluster=cluster))
-    timed("live: first search", lambda: page.items(1, source, words=["kabo"]))
-    timed("live: later searches", lambda: page.items(1, source, words=["boka"]))
+    timed("live: open a cluster", lambda: page.items(cluster=cluster))
+    timed("live: first search", lambda: page.items(words=["kabo"]))
+    timed("live: later searches", lambda: page.items(words=["boka"]))
 
 
 def measure(snapshot, page):

@@ -38,6 +38,22 @@ class Contents:
     text_field: str | None = None  # That the clusters' keywords are from; None if it was found.
 
 
+def no_contents() -> Contents:
+    nothing = np.empty(0, np.int64)
+    return Contents(
+        sequence=0,
+        ids=nothing,
+        labels=nothing,
+        levels=np.empty((0, 0), np.int32),
+        timestamps=None,
+        metadata=lambda _: (),
+        vectors=None,
+        metric="cosine",
+        dimension=None,
+        clusters=(),
+    )
+
+
 def from_export(folder: Path) -> Contents:
     return read_whole(folder, _read_export)
 

@@ -1,5 +1,6 @@
 """Everything the page's script needs, as one JSON value.
 
+It has two parts: the *drawing*, which reads vectors and texts, and the *figures*, which only count.
 Items are columns. Their ids are strings, as JavaScript cannot hold every int64.
 """
 
@@ -7,7 +8,7 @@ import time
 import zlib
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -16,7 +17,14 @@ from stream_cluster.base.results import Cluster
 from stream_cluster.base.types import NOISE, Array
 from stream_cluster.report.contents import Contents
 from stream_cluster.report.keywords import KEYWORDS, Vocabulary
-from stream_cluster.report.layout import Layout, Spots, area_centres, lay_out, nearest_clusters
+from stream_cluster.report.layout import (
+    COLOURS,
+    Layout,
+    Spots,
+    area_centres,
+    lay_out,
+    nearest_clusters,
+)
 from stream_cluster.report.new_items import count_new_items
 from stream_cluster.report.text import beginning, likeliest_field, texts_at
 from stream_cluster.report.timeline import timeline
@@ -31,17 +39,23 @@ _LEAST_FOR_PARTS = 12  # Fewer items are read at a glance.
 _LARGEST_PART = 0.7  # Of its cluster; more would say nothing new.
 
 
-def page_data(
-    contents: Contents,
-    text_field: str | None,
-    *,
-    most_items: int | None = None,
-    spots: Spots | None = None,
-) -> dict[str, Any]:
+class Drawing(NamedTuple):
+    picture: dict[str, Any]  # The map, and the items on it.
+    ids: Array  # Of those items.
+    clusters: dict[int, dict[str, Any]]  # Each one's disc, exemplars and similar clusters.
+    keywords: dict[int, Sequence[str]]  # Of clusters and themes.
+
+
+def page_data(contents: Contents, text_field: str | None) -> dict[str, Any]:
+    drawing = draw(contents, text_field, MAX_ITEMS, {})
+    return drawing.picture | figures(contents, drawing)
+
+
+def draw(contents: Contents, text_field: str | None, most_items: int, spots: Spots) -> Drawing:
     """Passing the same `spots` each time keeps the clusters where they were on the map."""
-    clusters = sorted(contents.clusters, key=lambda cluster: (-cluster.size, cluster.id))
+    clusters = _largest_first(contents)
     exemplars = _exemplar_rows(contents, clusters)
-    rows = _shown_rows(contents.ids, exemplars, most_items or MAX_ITEMS)
+    rows = _shown_rows(contents.ids, exemplars, most_items)
     texts = texts_of(contents, rows, text_field)
     vocabulary = cache(lambda: Vocabulary(map(beginning, texts)))
 
@@ -49,54 +63,71 @@ def page_data(
     groups = _places_in(ids, contents.labels[rows])
     centroids = np.array([cluster.centroid for cluster in clusters], np.float64)
     centroids = centroids.reshape(len(clusters), contents.dimension or 1)
-    layout = _on_grid(
-        lay_out(contents, rows, groups, ids, centroids, {} if spots is None else spots)
-    )
+    layout = _on_grid(lay_out(contents, rows, groups, ids, centroids, spots))
     similar = nearest_clusters(centroids, contents.metric, limit=3)
     exemplar_items = [np.searchsorted(rows, some).tolist() for some in exemplars]
-    keywords = _keywords(contents, text_field, groups, clusters, vocabulary)
-    themes = {theme.id: theme for layer in contents.theme_layers for theme in layer}
-    new = count_new_items(contents, ids)
     # A part of a sample is no part of its cluster: it could not be counted or split off.
-    levels = contents.levels if len(rows) == len(contents.ids) else contents.levels[rows, :0]
-    parts, part_count = _parts(levels, groups)
+    is_sample = len(rows) < len(contents.ids)
+    parts, part_count = _parts(contents.levels[rows, :0] if is_sample else contents.levels, groups)
     items = item_columns(contents, rows, texts, {item for some in exemplar_items for item in some})
 
-    return {
+    picture = {
         "made": time.time(),
+        "map": "literal" if layout.literal else "vectors" if contents.vectors else "centroids",
+        "mapIsSample": is_sample,
+        "items": items
+        | {"x": layout.points[:, 0].copy(), "y": layout.points[:, 1].copy(), "part": parts},
+        "partKeywords": vocabulary().keywords(parts, part_count, limit=3) if part_count else [],
+        "areas": _areas(layout, groups, vocabulary),
+    }
+    drawn = {
+        id: {
+            "exemplars": exemplar_items[index],
+            "similar": [ids[other] for other in similar[index]],
+            "x": layout.centres[index, 0],
+            "y": layout.centres[index, 1],
+            "radius": layout.radii[index],
+            "colour": layout.colours[index],
+        }
+        for index, id in enumerate(ids)
+    }
+    keywords = _keywords(contents, text_field, groups, clusters, vocabulary)
+    return Drawing(picture, contents.ids[rows], drawn, keywords)
+
+
+def figures(contents: Contents, drawing: Drawing) -> dict[str, Any]:
+    """It reads no vector or text. `drawing` may be of an earlier moment."""
+    clusters = _largest_first(contents)
+    themes = {theme.id: theme for layer in contents.theme_layers for theme in layer}
+    new = count_new_items(contents, [cluster.id for cluster in clusters])
+
+    def caption(one: Cluster) -> dict[str, Any]:
+        keywords = drawing.keywords.get(one.id)
+        return {
+            "id": one.id,
+            "name": one.name,
+            "keywords": one.keywords if keywords is None else keywords,
+        }
+
+    return {
         "span": _span(contents.timestamps),
         "total": len(contents.ids),
         "unclustered": int(np.count_nonzero(contents.labels == NOISE)),
-        "map": "literal" if layout.literal else "vectors" if contents.vectors else "centroids",
         "numericIds": contents.ids.dtype.kind in "iu",
-        "items": items
-        | {"x": layout.points[:, 0].copy(), "y": layout.points[:, 1].copy(), "part": parts},
         "clusters": [
             {
-                "id": cluster.id,
+                **caption(cluster),
                 "size": cluster.size,
-                "name": cluster.name,
-                "keywords": keywords[cluster.id],
                 "themes": [theme for theme in dict.fromkeys(cluster.themes) if theme in themes],
-                "exemplars": exemplar_items[index],
-                "similar": [ids[other] for other in similar[index]],
                 "firstSeen": cluster.first_seen,
                 "lastSeen": cluster.last_seen,
                 "trend": new.counts[index],
-                "x": layout.centres[index, 0],
-                "y": layout.centres[index, 1],
-                "radius": layout.radii[index],
-                "colour": layout.colours[index],
+                **(drawing.clusters.get(cluster.id) or _not_drawn(cluster.id)),
             }
             for index, cluster in enumerate(clusters)
         ],
-        "themes": [
-            {"id": theme.id, "name": theme.name, "keywords": keywords[theme.id]}
-            for theme in themes.values()
-        ],
+        "themes": [caption(theme) for theme in themes.values()],
         "trend": {"period": new.period, "unclustered": new.counts[NOISE]},
-        "partKeywords": vocabulary().keywords(parts, part_count, limit=3) if part_count else [],
-        "areas": _areas(layout, groups, vocabulary),
         "timeline": timeline(contents, new),
     }
 
@@ -123,6 +154,14 @@ def item_columns(
         "time": None if contents.timestamps is None else contents.timestamps[rows].round(3),
         "cluster": contents.labels[rows],
     }
+
+
+def _largest_first(contents: Contents) -> list[Cluster]:
+    return sorted(contents.clusters, key=lambda cluster: (-cluster.size, cluster.id))
+
+
+def _not_drawn(id: int) -> dict[str, Any]:
+    return {"exemplars": [], "similar": [], "colour": id % COLOURS}
 
 
 def _span(timestamps: Array | None) -> list[float] | None:

@@ -51,9 +51,9 @@ def count_new_items(contents: Contents, ids: list[int]) -> NewItems:
     length = max((n for n in periods if n * _LEAST_PERIODS <= reach), default=1)
     # A period that the window covers only in part would look like a quiet one.
     columns = int(np.clip(reach // length, 1, _MOST_PERIODS))
-    row_of = {id: row for row, id in enumerate([*ids, NOISE])}
-    rows = np.array([row_of[label] for label in labels.tolist()], int)
+    order = np.argsort(listed := np.array([*ids, NOISE]))
+    rows = order[np.searchsorted(listed, labels, sorter=order)]
     shown = ages < columns * length
-    counts = np.zeros((len(row_of), columns), np.int64)
-    np.add.at(counts, (rows[shown], columns - 1 - (ages[shown] // length).astype(int)), 1)
+    cells = (rows[shown] + 1) * columns - 1 - (ages[shown] // length).astype(int)
+    counts = np.bincount(cells, minlength=len(listed) * columns).reshape(-1, columns)
     return NewItems(periods[length], length, newest, counts)

@@ -159,7 +159,7 @@ def _encoded_metadata(contents: Contents, start: int, row_bytes: int) -> list[by
     size = 0
     for value in contents.metadata(np.arange(start, min(start + _BLOCK_ROWS, len(contents.ids)))):
         # Copied, because orjson's bytes keep a buffer far longer than a short text.
-        text = None if value is None else bytes(memoryview(_json(value)))
+        text = None if value is None else bytes(memoryview(metadata_json(value)))
         encoded.append(text)
         size += row_bytes + len(text or b"")
         if size >= _BLOCK_BYTES:
@@ -167,24 +167,24 @@ def _encoded_metadata(contents: Contents, start: int, row_bytes: int) -> list[by
     return encoded
 
 
-def _json(value: Any) -> bytes:
+def metadata_json(value: Any) -> bytes:
     """Metadata may hold what JSON cannot: bytes become base64, and every key becomes text."""
     try:
         return orjson.dumps(value)
     except TypeError:
         pass
     if isinstance(value, dict):
-        members = zip(map(_json_key, value), map(_json, value.values()), strict=True)
+        members = zip(map(_json_key, value), map(metadata_json, value.values()), strict=True)
         return b"{" + b",".join(map(b":".join, members)) + b"}"
     if isinstance(value, list | tuple):
-        return b"[" + b",".join(map(_json, value)) + b"]"
+        return b"[" + b",".join(map(metadata_json, value)) + b"]"
     return orjson.dumps(
         base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
     )
 
 
 def _json_key(key: Any) -> bytes:
-    spelled = _json(key)
+    spelled = metadata_json(key)
     return spelled if spelled.startswith(b'"') else orjson.dumps(spelled.decode())
 
 

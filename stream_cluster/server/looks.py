@@ -1,12 +1,11 @@
 """What requests read from an engine. Each copies little under the lock, and builds no snapshot."""
 
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from stream_cluster.base.inputs import as_ids, id_fault
-from stream_cluster.base.results import ALERTS
 from stream_cluster.base.types import NOISE, Array, ItemId, Labels
 from stream_cluster.clusters import novelty
 from stream_cluster.clusters.history import DatedEvent
@@ -17,6 +16,8 @@ from stream_cluster.engine.core import Core
 from stream_cluster.engine.engine import Engine
 from stream_cluster.server.errors import not_found
 
+Topic: TypeAlias = dict[str, Any]
+
 
 class Members(NamedTuple):
     ids: Array
@@ -25,7 +26,7 @@ class Members(NamedTuple):
     metadata: Array  # Packed.
 
 
-def topics(engine: Engine, _: None) -> list[dict[str, Any]]:
+def topics(engine: Engine, _: None) -> list[Topic]:
     """Each cluster (layer 0) and theme, with the keywords that its events would carry."""
     with engine.internal.reading() as core:
         partition, captions = core.partition, core.memory.captions
@@ -62,7 +63,7 @@ def live_id(engine: Engine, id: int) -> int:
         raise not_found(f"Cluster {id} {why}.")
 
 
-def topic(engine: Engine, id: int) -> dict[str, Any]:
+def topic(engine: Engine, id: int) -> Topic:
     id = live_id(engine, id)
     return next(each for each in topics(engine, None) if each["id"] == id)
 
@@ -73,7 +74,7 @@ def members(engine: Engine, id: int) -> Members:
         id, items = id if id == NOISE else live_id(engine, id), core.window.items
         clusters = [id, *(part for part, above in core.partition.themes.items() if id in above)]
         rows = items.rows()
-        return _members(core, rows[np.isin(core.partition.labels[items.slots[rows]], clusters)])
+        return members_at(core, rows[np.isin(core.partition.labels[items.slots[rows]], clusters)])
 
 
 def item(engine: Engine, text: str) -> tuple[Members, str | None, tuple[int, ...]]:
@@ -84,7 +85,7 @@ def item(engine: Engine, text: str) -> tuple[Members, str | None, tuple[int, ...
         rows = _rows(core, [] if id is None or id_fault(id) else [id])
         if not len(rows):
             raise not_found(f"No item has the id {excerpt(text, 100)}: it never came, or has left.")
-        found = _members(core, rows)
+        found = members_at(core, rows)
         cluster = int(found.labels[0])
         name = core.memory.captions.names.get(cluster)
         return found, name, core.partition.themes.get(cluster, ())
@@ -118,11 +119,6 @@ def events(engine: Engine, _: None) -> tuple[int, tuple[DatedEvent, ...]]:
         return core.sequence, core.memory.history.events
 
 
-def last_alert(engine: Engine, _: None) -> int | None:
-    newest_first = reversed(events(engine, None)[1])
-    return next((dated.sequence for dated in newest_first if dated.event.kind in ALERTS), None)
-
-
 def check_correction(engine: Engine, correction: Correction | None) -> bool:
     """Refuse a correction as applying it would. False if it is known to change nothing."""
     if correction is None:  # The space is to be dropped.
@@ -149,7 +145,7 @@ def _rows(core: Core, ids: list[ItemId]) -> Array:
     return np.asarray(rows[rows >= 0])
 
 
-def _members(core: Core, rows: Array) -> Members:
+def members_at(core: Core, rows: Array) -> Members:
     items = core.window.items
     labels = core.partition.labels[items.slots[rows]]
     return Members(items.ids[rows], labels, items.times[rows], items.metadata[rows])

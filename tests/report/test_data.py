@@ -101,10 +101,10 @@ def test_two_dimensional_data_is_drawn_as_it_is(page):
 def test_a_map_that_is_laid_out_again_keeps_places_and_colours():
     rows = [row for id in range(30) for row in spread(id, 10, 6, 1, "text")]
     spots = {}
-    before = _data.page_data(contents_of(rows), None, spots=spots)["clusters"]
+    before = list(_data.draw(contents_of(rows), None, 1000, spots).clusters.values())
     rows += [*spread(17, 3, 1, 0, "more"), *spread(40, 10, 1, 0, "new")]
-    after = _data.page_data(contents_of(rows), None, spots=spots)["clusters"]
-    after = [next(one for one in after if one["id"] == old["id"]) for old in before]
+    drawn = _data.draw(contents_of(rows), None, 1000, spots).clusters
+    after = [drawn[id] for id in range(30)]
     assert [one["colour"] for one in after] == [one["colour"] for one in before]
     old, new = (np.array([(one["x"], one["y"]) for one in some]) for some in (before, after))
     assert np.median(np.hypot(*(old - new).T)) < before[0]["radius"]

@@ -87,6 +87,37 @@ def test_it_updates_by_itself_and_keeps_the_readers_place(page, server):
 
 
 @on_both_screens
+def test_all_but_the_map_stays_current_while_the_map_is_not_redrawn(page, server, monkeypatch):
+    monkeypatch.setattr(live.LivePage, "_draw", lambda _: None)
+    dots = page.vivid_pixels("#map canvas")
+    add_topic(server, 3, 50)
+    server.remove(FIRST_ID + 2019)
+    page.wait(lambda: page.texts("tr.cluster .size") == ["50", "40", "30", "19"])
+    assert page.texts("tr.cluster .name, tr.cluster .quote")[:2] == [
+        "app crash",
+        "app crash, case3x49",
+    ]
+    assert page.vivid_pixels("#map canvas") == dots
+    page.search("case2x19")
+    page.wait(lambda: page.texts("#found") == ["Nothing matches"])
+    page.search("case3x7")
+    page.click("tr.cluster", "app crash")
+    assert page.texts("#map-note")[0].endswith("before this cluster started.")
+    page.wait(lambda: "app crash, case3x49" in page.texts("[aria-label='Newest items'] .text"))
+
+    page.click(".details button", "Merge")
+    page.click(".options label", "late parcel")
+    confirm(page)
+    assert page.texts("tr.open .size")[0].startswith("90")
+    assert len(page.download()) == 90
+
+
+def test_it_pauses_while_text_is_selected(page):
+    page.run("getSelection().selectAllChildren(document.querySelector('.quote'))")
+    page.wait(lambda: page.texts("#status") == ["Paused while text is selected"])
+
+
+@on_both_screens
 def test_renaming_by_keyboard_with_markup_in_the_name(page):
     page.tab_to("late parcel")
     page.press(Keys.ENTER)
@@ -182,6 +213,14 @@ def test_answering_a_question_and_undoing_it(page, server):
     assert page.texts("#taught li") == ["Nothing yet."]
 
 
+def test_the_scale_that_many_answers_teach_is_listed_in_words(reader, server):
+    for row in range(16):
+        answer = {"op": "answer", "a": FIRST_ID + row, "b": FIRST_ID + row + 1, "same": True}
+        server.post("/api/corrections", answer)
+    listed = reader.open(server.url).wait(lambda: reader.texts("#taught .text"))
+    assert listed[0] == "How broad clusters should be, learnt from 16 answers"
+
+
 def test_a_refused_change_is_explained(page):
     page.click("tr.cluster")
     page.click(".details button", "Rename")
@@ -242,6 +281,28 @@ def test_tokens_and_spaces(reader, start):
     confirm(page)
     assert page.names() == ["Theirs"]
     assert page.open(f"{server.url}/?space=acme").names() == ["late parcel"]
+
+
+def test_a_token_for_one_space_shows_and_changes_only_that(reader, start):
+    tokens = [(WRITER, Grant()), (VIEWER, Grant(space="globex"))]
+    server, page = start(replace(LAYOUT, space_field="space"), tokens=tokens), reader
+    add_topic(server, 0, 20, space="acme")
+    add_topic(server, 1, 20, space="globex")
+    page.open(f"{server.url}/#token={VIEWER}")
+    assert (page.names(), page.texts("#space")) == (["password reset"], ["globex"])
+    page.click("tr.cluster")
+    page.click(".details button", "Rename")
+    page.press("Theirs")
+    confirm(page)
+    assert server.item(FIRST_ID + 1000, space="globex")["name"] == "Theirs"
+    assert server.item(FIRST_ID, space="acme")["name"] is None
+
+    page.browser.get(f"{server.url}/?space=acme")
+    page.wait(lambda: "not for the space 'acme'" in page.texts("#status")[0])
+    assert page.names() == []
+    Select(page.find("#space")[0]).select_by_visible_text("globex")
+    page.wait(lambda: page.names() == ["Theirs"])
+    assert all("403" in error for error in page.errors())
 
 
 def test_it_says_when_the_service_is_out_of_reach_and_recovers(page):

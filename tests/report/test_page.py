@@ -1,4 +1,6 @@
-"""The offline page in a real browser."""
+"""The page in a real browser: what its offline and live forms share."""
+
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -6,35 +8,54 @@ from selenium.webdriver import Keys
 
 from stream_cluster import Engine
 from stream_cluster.base.results import Event
+from stream_cluster.engine.spaces.census import Facts
+from stream_cluster.report.live import LivePage
 from stream_cluster.report.page import write_page
+from stream_cluster.server.api.views import Views
 from stream_cluster.state.spreadsheet import spreadsheet_safe
 from tests.report import samples
 from tests.report.reader import on_both_screens
 from tests.report.samples import HOSTILE, contents_of, spread
+from tests.server.running import served
 from tests.support import blob
 
 BY_SIZE = ["Deliveries", "Cards", "Basket", "Refunds", "app crashes", "In no cluster"]
 
 
-@pytest.fixture
-def show(reader, tmp_path):
-    def show(contents, title=None):
-        write_page(contents, tmp_path / "report.html", text_field=None, title=title)
-        return reader.open((tmp_path / "report.html").as_uri())
+in_both_forms = pytest.mark.parametrize("form", ["offline", "live"])
 
-    return show
+
+@pytest.fixture
+def form():
+    return "offline"
 
 
 @pytest.fixture(scope="module")
-def week_address(tmp_path_factory):
-    path = tmp_path_factory.mktemp("week") / "report.html"
-    write_page(samples.week(), path, text_field=None, title=None)
-    return path.as_uri()
+def server(tmp_path_factory):
+    with served(tmp_path_factory.mktemp("live") / "state") as server:
+        yield server
 
 
 @pytest.fixture
-def page(reader, week_address):
-    return reader.open(week_address)
+def show(reader, form, request, tmp_path, monkeypatch):
+    def offline(contents, title=None):
+        write_page(contents, tmp_path / "report.html", text_field=None, title=title)
+        return reader.open((tmp_path / "report.html").as_uri())
+
+    def live(contents):
+        """From the real routes, with these contents in place of the engine's."""
+        view = SimpleNamespace(page=LivePage(lambda: contents, lambda: contents))
+        facts = Facts(sequence=contents.sequence, items=len(contents.ids))
+        monkeypatch.setattr(Views, "open", lambda *_: (view, facts))
+        return reader.open(request.getfixturevalue("server").url)
+
+    yield live if form == "live" else offline
+    reader.browser.get("about:blank")
+
+
+@pytest.fixture
+def page(show):
+    return show(samples.week())
 
 
 def on_the_map(page, cluster):
@@ -48,6 +69,7 @@ def on_the_map(page, cluster):
 
 
 @on_both_screens
+@in_both_forms
 def test_alerts_come_first_and_lead_to_their_cluster(page):
     assert page.texts("h2")[0] == "Alerts"
     assert page.is_on_screen("#alerts .name")
@@ -72,6 +94,7 @@ def test_an_alert_follows_its_items_through_a_merge(show):
 
 
 @on_both_screens
+@in_both_forms
 def test_the_page_fits_the_screen_and_uses_its_readers_words(page):
     assert page.texts("#totals dd") == ["252", "5", "2"]
     assert page.names() == BY_SIZE
@@ -82,6 +105,7 @@ def test_the_page_fits_the_screen_and_uses_its_readers_words(page):
     assert [word for word in ours if word in said] == []
 
 
+@in_both_forms
 def test_all_of_it_works_by_keyboard(page):
     page.tab_to("Trend")
     page.press(Keys.ENTER)
@@ -114,9 +138,10 @@ def test_all_of_it_works_by_keyboard(page):
     assert (page.chosen(), page.focused()) == (["Deliveries"], "parcel")
     page.tab_to("Show all")
     page.press(Keys.ENTER)
-    assert (page.chosen(), page.focused()) == ([], "Events")
+    assert (page.chosen(), page.focused()) == ([], page.texts("h2")[-1])
 
 
+@in_both_forms
 def test_the_address_holds_the_choice(page):
     page.click("tr.cluster", "Cards")
     link = page.browser.current_url
@@ -137,6 +162,7 @@ def test_the_address_holds_the_choice(page):
     assert page.texts(".details p") == ["Cluster 999 has ended. It has no items now."]
 
 
+@in_both_forms
 def test_the_csv_holds_a_clusters_items_and_no_formula(show):
     texts = ["=1+1", "+cmd", "-2+3", "@SUM(A1)", "\uff1dA1", "-7", 'a "quote", é 猫', "plain"]
     ids = [f"\t={row}" for row in range(9)]
@@ -155,6 +181,7 @@ def test_the_csv_holds_a_clusters_items_and_no_formula(show):
 
 
 @on_both_screens
+@in_both_forms
 def test_the_trend_ranks_by_new_items_and_shows_figure_and_period(page):
     page.click("[data-sort=trend]")
     assert page.names()[:3] == ["app crashes", "Deliveries", "Basket"]  # Not Refunds, split off.
@@ -170,6 +197,7 @@ def test_without_times_the_trend_and_events_count_items(show):
     assert page.texts("#events li > .note")[-1] == "after 6 items"
 
 
+@in_both_forms
 def test_events_and_ended_clusters_have_the_names_they_had_then(page):
     assert page.texts("#events .text")[2:] == [
         "Tracking merged into parcel",
@@ -188,6 +216,7 @@ def test_events_and_ended_clusters_have_the_names_they_had_then(page):
     assert page.chosen() == ["Deliveries"]
 
 
+@in_both_forms
 def test_the_search_matches_words_whatever_the_quotes_or_plural(page):
     for query, names, marked in [
         ("pin", ["Cards"], "PIN"),
@@ -215,6 +244,7 @@ def test_the_search_matches_words_whatever_the_quotes_or_plural(page):
 
 
 @on_both_screens
+@in_both_forms
 def test_a_disc_or_its_label_chooses_the_cluster(page):
     everything = page.vivid_pixels("#map canvas")
     x, y, radius = on_the_map(page, 2)
@@ -232,6 +262,7 @@ def test_pointing_at_the_map_names_the_cluster(page):
 
 
 @on_both_screens
+@in_both_forms
 def test_show_all_is_in_view_after_choosing_from_the_events(page):
     page.click("#events a", "lost card")
     assert (len(page.find("#events li")), page.texts("#choice-name")) == (1, ["Cards"])
@@ -242,6 +273,7 @@ def test_show_all_is_in_view_after_choosing_from_the_events(page):
 
 
 @on_both_screens
+@in_both_forms
 def test_the_themes_have_a_breadcrumb_and_lead_from_an_item_to_its_cluster(page):
     for step in ("Shop", "Money", "Cards"):
         page.click(".group", step)
@@ -259,9 +291,9 @@ def test_the_themes_have_a_breadcrumb_and_lead_from_an_item_to_its_cluster(page)
 
 
 @on_both_screens
-def test_markup_stays_text_and_nothing_is_fetched(show):
-    page = show(samples.hostile(), title=HOSTILE[0])
-    assert (page.browser.title, page.texts("h1")) == (HOSTILE[0], [HOSTILE[0]])
+@in_both_forms
+def test_markup_stays_text_and_nothing_is_fetched(show, form):
+    page = show(samples.hostile())
     assert page.names() == page.texts("tr.cluster .quote") == list(HOSTILE)
     assert page.texts("#alerts .name, #alerts q") == [HOSTILE[1]] * 2
     for query in ("<", ".*[", "onerror"):
@@ -270,11 +302,20 @@ def test_markup_stays_text_and_nothing_is_fetched(show):
         assert query in page.texts(".details mark")
     assert page.run("return document.documentElement.scrollWidth <= screen.width")
     assert page.run("return window.hacked") is None
-    assert page.run("return document.querySelectorAll('script, img, svg').length") == 2
-    assert page.run("return performance.getEntriesByType('resource')") == []
+    scripts = {"offline": 2, "live": 1}[form]
+    assert page.run("return document.querySelectorAll('script, img, svg').length") == scripts
+    fetched = page.run("return performance.getEntriesByType('resource').map(({ name }) => name)")
+    own = page.run("return `${location.origin}/api/`")
+    assert [address for address in fetched if not address.startswith(own)] == []
+
+
+def test_markup_in_a_reports_title_stays_text(show):
+    page = show(samples.week(), title=HOSTILE[0])
+    assert (page.browser.title, page.texts("h1")) == (HOSTILE[0], [HOSTILE[0]])
 
 
 @on_both_screens
+@in_both_forms
 def test_hundreds_of_clusters_can_be_listed_zoomed_to_and_linked_to(show):
     page = show(samples.crowd())
     assert len(page.names()) == 60

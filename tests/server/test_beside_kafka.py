@@ -1,8 +1,11 @@
 """`run --http-port`, as two replicas on a real broker."""
 
 import orjson
+from selenium.webdriver import Keys
 
 from tests import broker as kafka
+from tests.report.browser import CHROMEDRIVER, CHROMIUM, start_browser
+from tests.report.reader import Reader
 from tests.server.running import Client, free_port, records, wait_for
 from tests.service.harness import Pipeline, Process, replayed
 from tests.support import require
@@ -12,8 +15,20 @@ def messages(rows):
     return [(row["id"].encode(), orjson.dumps(row)) for row in rows]
 
 
+def rename_on_the_page(url, folder, old, new):
+    with start_browser() as browser:
+        page = Reader(browser, folder, phone=False).open(f"{url}/#token=secret")
+        page.click("tr.cluster", old)
+        page.click(".details button", "Rename")
+        page.press(new, Keys.ENTER)
+        page.wait(lambda: page.texts("#message") == ["Sent. The change will show in a moment."])
+        page.wait(lambda: page.chosen() == [new])
+        assert page.errors() == []
+
+
 def test_both_replicas_show_what_is_committed_and_pass_corrections_on(tmp_path):
     require(kafka.available(), "needs Java 17 and Maven")
+    require(CHROMIUM and CHROMEDRIVER, "needs chromium and chromedriver on PATH")
     ports = free_port(), free_port()
     working, standby = (Client(f"http://127.0.0.1:{port}", "secret") for port in ports)
     with kafka.Broker() as broker:
@@ -43,6 +58,8 @@ def test_both_replicas_show_what_is_committed_and_pass_corrections_on(tmp_path):
                 for client in (working, standby):
                     wait_for(lambda client=client: client.item("0-0-0")["name"] == "Cards")
                 assert pipeline.read(pipeline.corrections) == [rename]
+                rename_on_the_page(standby.url, tmp_path, "parcel", "Parcels")
+                assert working.item("1-0-0")["name"] == "Parcels"
                 refused = working.send("POST", "/api/items", json=records(3, 1))
                 assert refused.status_code == 405 and "Kafka" in refused.text
 

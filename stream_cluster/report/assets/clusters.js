@@ -99,7 +99,7 @@ class ClusterList {
     const open = cluster.id === choice.cluster;
     const hits = found?.hits.get(cluster.id)?.items ?? [];
     const examples = hits.length ? hits : cluster.exemplars;
-    const quote = cluster.ended ? fateOf(cluster) : examples[0]?.text || examples.slice(0, 5).map(({ id }) => id).join(", ");
+    const quote = cluster.ended ? fateOf(cluster) : examples[0]?.text || cluster.quote || examples.slice(0, 5).map(({ id }) => id).join(", ");
     const alert = cluster !== data.strays && currentAlertOf(cluster);
     const onclick = () => choose({ cluster: open ? null : cluster.id });
     const row = element("tr", { className: `cluster${open ? " open" : ""}`, onclick },

@@ -2,6 +2,8 @@
 
 const POLL_MS = 3000;
 const TYPING_PAUSE_MS = 300;
+const REST = 24; // Times what a list of items took to fetch, before an update fetches it again.
+const LONGEST_REST_MS = 60_000;
 const POLLS_FOR_A_SENT_CORRECTION = 3;
 
 const pause = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));
@@ -47,7 +49,8 @@ class Updater {
     }
     const raw = await service.newData({ fresh });
     showStatus(service.canChange ? "Live" : "Live, view only", "live");
-    if (!raw) return;
+    if (fresh) this.completer?.hurry();
+    if (!raw) return this.completer?.render();
     await this.released;
     const isFirst = !data;
     show(raw);
@@ -77,8 +80,8 @@ class Updater {
     this.taught = new TaughtList();
     byId("questions-card").hidden = !service.canChange;
     if (service.canChange) new Questions();
-    views.push(new Completer());
-    views.at(-1).render();
+    views.push((this.completer = new Completer()));
+    this.completer.render();
   }
 
   explain(error) {
@@ -106,13 +109,20 @@ class Completer {
 
   isNew(part, value) {
     const before = this.asked[part];
-    this.asked[part] = { value, data };
-    return before?.value !== value || before.data !== data;
+    if (before?.value === value && (before.data === data || performance.now() < before.restsUntil)) return false;
+    this.asked[part] = { value, data, restsUntil: Infinity };
+    return true;
+  }
+
+  hurry() {
+    this.asked = {};
   }
 
   async complete(part, value, list, parameters) {
+    const [asked, started] = [this.asked[part], performance.now()];
+    const rest = () => asked && (asked.restsUntil = performance.now() + Math.min(REST * (performance.now() - started), LONGEST_REST_MS));
     try {
-      const items = await service.items(parameters);
+      const items = await service.items(parameters).finally(rest);
       await updater.released;
       if (choice[part] !== value) return;
       Object.assign(fetched, { [part]: value, [list]: items });

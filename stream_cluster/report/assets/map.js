@@ -3,6 +3,8 @@
 const PAN_KEYS = { ArrowLeft: [60, 0], ArrowRight: [-60, 0], ArrowUp: [0, 60], ArrowDown: [0, -60] };
 const ZOOM_KEYS = { "+": 2, "=": 2, "-": 0.5 };
 
+const drawnClusters = () => data.clusters.filter(({ radius }) => radius !== undefined);
+
 class MapView {
   constructor(container, { labelled }) {
     this.labelled = labelled;
@@ -41,7 +43,7 @@ class MapView {
 
   draw(context, width, height) {
     const { isLit } = this;
-    const room = Math.sqrt((data.extent.x * data.extent.y * this.scale ** 2) / Math.max(data.items.length, 1));
+    const room = Math.sqrt((data.extent.x * data.extent.y * this.scale ** 2) / Math.max(data.dots.length, 1));
     const radius = Math.max(0.6, Math.min(0.24 * room, 4));
     const groups = [data.strays, ...data.clusters];
     const [pixel, faded, stray] = [this.projection(), cssColour("faded"), cssColour(isLit ? "soft" : "stray")];
@@ -56,8 +58,8 @@ class MapView {
     };
     if (data.map !== "literal") this.drawDiscs(context);
     context.globalAlpha = 1;
-    if (isLit) drawDots(data.items, faded, radius);
-    const lit = new Map(groups.map((cluster) => [cluster, isLit ? cluster.members.filter(isLit) : cluster.members]));
+    if (isLit) drawDots(data.dots, faded, radius);
+    const lit = new Map(groups.map((cluster) => [cluster, isLit ? cluster.dots.filter(isLit) : cluster.dots]));
     const count = [...lit.values()].reduce((sum, items) => sum + items.length, 0);
     const size = Math.max(radius, !isLit ? 0 : count < 300 ? 2.2 : count < 2000 ? 1.5 : 0);
     context.globalAlpha = 0.85;
@@ -68,7 +70,7 @@ class MapView {
   drawDiscs(context) {
     const [pixel, { scale }] = [this.projection(), this];
     context.globalAlpha = this.isLit ? 0.04 : 0.11;
-    for (const cluster of data.clusters) {
+    for (const cluster of drawnClusters()) {
       const { x, y } = pixel(cluster);
       context.fillStyle = cluster.fill;
       fillCircle(context, x, y, cluster.radius * scale);
@@ -84,9 +86,9 @@ class MapView {
       for (const area of data.areas) labels.draw({ area }, short(area.keywords), pixel(area).x, pixel(area).y);
       return;
     }
-    const chosen = data.clusters.find(({ id }) => id === choice.cluster);
+    const chosen = drawnClusters().find(({ id }) => id === choice.cluster);
     const [ink, soft] = [cssColour("ink"), cssColour("stray")];
-    for (const cluster of new Set(present([chosen, ...data.clusters]))) {
+    for (const cluster of new Set(present([chosen, ...drawnClusters()]))) {
       if (labels.boxes.length >= (width * height) / 12000) break;
       const [{ x, y }, radius] = [pixel(cluster), cluster.radius * scale];
       const isBright = !isLit || lit.get(cluster).length > 0;
@@ -161,9 +163,9 @@ class ClusterMap extends MapView {
     const pixel = this.projection();
     const distance = (point) => Math.hypot(pixel(point).x - offsetX, pixel(point).y - offsetY);
     const { scale } = this;
-    const disc = data.map !== "literal" && data.clusters.find((cluster) => distance(cluster) <= cluster.radius * scale);
+    const disc = data.map !== "literal" && drawnClusters().find((cluster) => distance(cluster) <= cluster.radius * scale);
     let [item, least] = [undefined, 12];
-    for (const other of disc ? disc.members : data.items) {
+    for (const other of disc ? disc.dots : data.dots) {
       const gap = distance(other);
       if (gap < least) [item, least] = [other, gap];
     }
@@ -207,7 +209,7 @@ class ClusterMap extends MapView {
     if (!cluster) return showTooltip(event);
     showTooltip(event,
       element("div", { className: "name" }, dot(cluster.fill), titleOf(cluster)),
-      item && element("div", { dir: "auto" }, clip(itemLabel(item), 400)),
+      item?.id && element("div", { dir: "auto" }, clip(itemLabel(item), 400)),
       note(counted(cluster.size, "item")));
   }
 }

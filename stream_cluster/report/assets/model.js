@@ -5,6 +5,7 @@ const PALETTE = [
   "#d9a916", "#dc69b4", "#7fae35", "#a8704a", "#5a5fa8", "#1c7f7a",
 ];
 const NO_CLUSTER = -1;
+const NO_PART = -1;
 
 let data;
 
@@ -15,7 +16,7 @@ const clusterOf = (id) => data.clusterById.get(id) ?? unknownCluster(id);
 
 function unknownCluster(id) {
   return {
-    id, name: null, keywords: [], size: 0, themes: [], exemplars: [], similar: [], members: [], trend: [],
+    id, name: null, keywords: [], size: 0, themes: [], exemplars: [], similar: [], members: [], dots: [], trend: [],
     firstSeen: null, ended: true, ending: null,
   };
 }
@@ -27,14 +28,26 @@ function itemsFrom(columns) {
   }));
 }
 
+// A live map can be older than the figures. Its items may have moved since, and one that has left is only a dot.
+function drawnItems({ items, clustersNow }) {
+  const drawn = itemsFrom(items);
+  clustersNow?.forEach((cluster, row) => {
+    if (cluster === null) Object.assign(drawn[row], { id: null, text: "" });
+    else if (cluster !== drawn[row].cluster) Object.assign(drawn[row], { cluster, part: NO_PART });
+  });
+  return drawn;
+}
+
 function modelOf(raw) {
-  const items = itemsFrom(raw.items);
+  const drawn = drawnItems(raw);
+  const items = drawn.filter(({ id }) => id !== null);
   const themeById = new Map(raw.themes.map((theme) => [theme.id, { ...theme, clusters: [], size: 0 }]));
   const clusters = raw.clusters.map((cluster) => ({
     ...cluster,
     themes: cluster.themes.map((id) => themeById.get(id)),
-    exemplars: cluster.exemplars.map((row) => items[row]),
+    exemplars: cluster.exemplars.map((row) => drawn[row]),
     members: [],
+    dots: [],
     fill: PALETTE[cluster.colour],
   }));
   for (const cluster of clusters) {
@@ -48,10 +61,13 @@ function modelOf(raw) {
   };
   const clusterById = new Map([...clusters, strays].map((cluster) => [cluster.id, cluster]));
   for (const item of items) clusterById.get(item.cluster).members.push(item);
+  const dots = drawn.filter((item) => clusterById.has(item.cluster));
+  for (const dot of dots) clusterById.get(dot.cluster).dots.push(dot);
+  for (const cluster of clusters) cluster.similar = cluster.similar.filter((id) => clusterById.has(id));
   const ended = endedClusters(raw.timeline.events, clusterById);
   for (const cluster of ended) clusterById.set(cluster.id, cluster);
   const extent = Object.fromEntries(["x", "y"].map((axis) => [axis, raw.items[axis].reduce((a, b) => Math.max(a, b), 1)]));
-  return { ...raw, items, clusters, strays, ended, clusterById, themeById, extent, sampled: items.length < raw.total };
+  return { ...raw, items, dots, clusters, strays, ended, clusterById, themeById, extent, sampled: items.length < raw.total };
 }
 
 // Those that events mention and that are no more, latest first, each with the last name that it had.
@@ -86,7 +102,7 @@ function fateOf(cluster) {
   return kind === "merged" ? `Merged into “${titleOf(taker)}”${when}` : `Ended${when}`;
 }
 
-// A large live window sends a sample of its items. The rest is fetched for the open cluster and the search.
+// A live page may hold only some of the items. The rest is fetched for the open cluster and the search.
 const fetched = { cluster: null, members: null, query: null, candidates: null };
 
 const membersOf = (cluster) => (data.sampled && fetched.cluster === cluster.id ? fetched.members : cluster.members);

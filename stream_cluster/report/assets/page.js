@@ -10,11 +10,17 @@ class Heading {
       data.span && `${fullMoment(data.span[0])} to ${zonedMoment(data.span[1])}`,
       !service && `Report made on ${zonedMoment(data.made)}`,
     ]).join(" · ");
-    byId("map-note").textContent = present([
+    byId("map-note").textContent = data.mapIsPending ? "It is being drawn." : this.aboutTheMap();
+  }
+
+  aboutTheMap() {
+    const chosen = data.clusters.find(({ id }) => id === choice.cluster);
+    return present([
       data.map === "literal" ? "The items at their own coordinates." : "Each dot is an item. Similar clusters lie close together.",
       data.areas.length > 0 && "Zoom in for single clusters.",
       data.map === "centroids" && "Places within a cluster are approximate.",
-      data.sampled && `${service ? "It shows" : "This page holds"} a sample of ${counted(data.items.length, "item")}.`,
+      data.mapIsSample && `${service ? "It shows" : "This page holds"} a sample of ${counted(data.dots.length, "item")}.`,
+      service && `Drawn on ${moment(data.made)}${chosen && chosen.radius === undefined ? ", before this cluster started" : ""}.`,
     ]).join(" ");
   }
 }

@@ -73,6 +73,7 @@ class TaughtList {
   }
 
   subject({ op, name, clusters, items, same, withdraw }, key) {
+    if (op === "answer" && withdraw.op === "forget") return [`How broad clusters should be, learnt from ${counted(items / 2, "answer")}`];
     if (op === "answer") {
       data.itemById ??= new Map(data.items.map((item) => [item.id, item]));
       const quote = (id) => `“${clip(itemLabel(data.itemById.get(String(id)) ?? { id }), 70)}”`;

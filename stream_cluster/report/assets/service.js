@@ -25,6 +25,7 @@ class Service {
     this.space = new URLSearchParams(location.search).get("space");
     this.canChange = false;
     this.version = null; // The ETag of the data on the page.
+    this.drawing = null; // The map, which changes less often than the figures.
     this.takeTokenFromAddress();
   }
 
@@ -57,11 +58,11 @@ class Service {
   // Null if nothing has changed.
   async newData({ fresh }) {
     const headers = this.version ? { "If-None-Match": this.version } : {};
-    const reply = await this.request("page", { query: fresh ? { fresh } : {}, headers });
+    const reply = await this.request("page", { query: { fresh, ...(this.drawing && { drawing: this.drawing.name }) }, headers });
     if (reply.status === 304) return null;
-    const raw = await reply.json();
-    this.version = reply.headers.get("ETag");
-    return raw;
+    const { figures, drawing = this.drawing } = await reply.json();
+    [this.version, this.drawing] = [reply.headers.get("ETag"), drawing];
+    return { ...drawing, ...figures };
   }
 
   async items(query) {

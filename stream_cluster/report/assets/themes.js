@@ -6,7 +6,7 @@ function partsOf(cluster) {
   if (parts.length < 2) return null;
   return parts.map(([part, items]) => ({
     key: `part ${cluster.id} ${items[0].id}`, kind: "part", size: items.length, clusters: [cluster], items,
-    title: data.partKeywords[part].join(", ") || itemLabel(items[0]),
+    title: part === NO_PART ? "Lately moved here" : data.partKeywords[part].join(", ") || itemLabel(items[0]),
   }));
 }
 
@@ -78,7 +78,7 @@ class ThemeBrowser {
     for (const [key, { scroller }] of this.lists) if (!lists.has(key)) scroller.parentNode.remove();
     this.lists = lists;
     path.forEach((node, depth) => this.fillColumn(node, keysTo(depth), path[depth + 1]));
-    const items = path.length > 1 && new Set(itemsIn(last));
+    const items = path.length > 1 && new Set(last.items ?? last.clusters.flatMap(({ dots }) => dots));
     this.map.highlight(items ? (item) => items.has(item) : null);
   }
 

@@ -8,7 +8,6 @@ from fastapi.responses import HTMLResponse
 from pydantic import StringConstraints
 
 from stream_cluster.report.live import live_shell
-from stream_cluster.server import looks
 from stream_cluster.server.api.asking import Rights, Service, Space
 from stream_cluster.server.api.replies import reply
 from stream_cluster.server.api.views import SpaceViews
@@ -41,20 +40,18 @@ def access(backend: Service, grant: Rights) -> Response:
 @router.get("/api/page")
 def data(
     request: Request,
-    backend: Service,
     views: SpaceViews,
     grant: Rights,
     space: Space,
     fresh: bool = False,
+    drawing: str | None = None,
 ) -> Response:
+    """`drawing` names the one that the page has."""
     view, facts = views.open(space)
-    alert = backend.at_engine(space, looks.last_alert, None, urgent=False)
-    etag, body = view.page.data(
-        facts.sequence, view.contents, fresh=fresh and grant.may_write, last_alert=alert
-    )
-    is_known = request.headers.get("if-none-match", "").removeprefix("W/") == etag
-    response = Response(status_code=304) if is_known else reply(body)
-    response.headers["ETag"] = etag
+    news = view.page.news(facts.sequence, facts.items, fresh=fresh and grant.may_write)
+    is_known = request.headers.get("if-none-match", "").removeprefix("W/") == news.etag
+    response = Response(status_code=304) if is_known else reply(news.body(drawing))
+    response.headers["ETag"] = news.etag
     return response
 
 
@@ -65,12 +62,11 @@ def items(
     cluster: Annotated[int | None, Query(ge=-1, lt=2**63)] = None,
     word: Annotated[list[_Word] | None, Query(max_length=20)] = None,
 ) -> Response:
-    view, facts = views.open(space)
-    return reply(view.page.items(facts.sequence, view.contents, cluster, word or ()))
+    return reply(views.open(space)[0].page.items(cluster, word or ()))
 
 
 @router.get("/api/page/questions")
 def questions(backend: Service, views: SpaceViews, space: Space) -> Response:
     view, _ = views.open(space)
     pairs = backend.with_engine(space, lambda engine: engine.questions(_QUESTIONS))
-    return reply(view.page.questions(view.contents, pairs))
+    return reply(view.page.questions(pairs))

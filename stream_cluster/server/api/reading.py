@@ -13,7 +13,7 @@ from stream_cluster.base.inputs import unpack_metadata
 from stream_cluster.base.results import EventKind
 from stream_cluster.base.space_names import SpaceName
 from stream_cluster.connectors.service.state import ServiceState
-from stream_cluster.report.tables import _json as metadata_json
+from stream_cluster.report.tables import metadata_json
 from stream_cluster.report.trends import count_trends
 from stream_cluster.server import looks
 from stream_cluster.server.api import limits, replies

@@ -18,11 +18,11 @@ from stream_cluster.report import live
 from stream_cluster.report.contents import Contents
 from stream_cluster.server.api.asking import slow_turn
 from stream_cluster.server.backend import Backend, no_space
+from stream_cluster.server.glance import glance
 
 _MOST_VIEWS = 32
 _UNUSED_SECONDS = 120.0
-_WAITED_FOR_ITEMS = 2_000  # A larger window's keywords are read again in the background,
-_REST = 50  # after a rest of this many times what that last took.
+_REST = 50  # Times what a large window's keywords last took to read, before they are read again.
 
 
 class Keywords:
@@ -35,7 +35,7 @@ class Keywords:
     def by_id(self, sequence: int, items: int) -> dict[int, tuple[str, ...]]:
         with self._lock:
             if self._sequence is None or (
-                sequence != self._sequence and items <= _WAITED_FOR_ITEMS
+                sequence != self._sequence and items <= live.WAITED_FOR_ITEMS
             ):
                 self._read()
             elif sequence != self._sequence and time.monotonic() >= self._rests_until:
@@ -63,7 +63,11 @@ class View:
 
     def __init__(self, backend: Backend, space: SpaceName, text_field: str | None) -> None:
         self._backend, self._space = backend, space
-        self.page, self.keywords = live.LivePage(text_field), Keywords(self._snapshot)
+        self.page = live.LivePage(self.glance, self.contents, text_field)
+        self.keywords = Keywords(self._snapshot)
+
+    def glance(self) -> Contents:
+        return self._backend.at_engine(self._space, glance, None, urgent=False).contents()
 
     def contents(self) -> Contents:
         snapshot = self._snapshot()
