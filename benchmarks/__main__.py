@@ -8,11 +8,12 @@ import sys
 from pathlib import Path
 
 PLOT = Path(__file__).parent / "results" / "quality-against-speed.png"
+BENCHMARKS = (["speed"], ["peers", "--plot", str(PLOT)], ["kafka"], ["http"], ["large_window"])
 
 if __name__ == "__main__":
     PLOT.parent.mkdir(exist_ok=True)
     failed = []
-    for name, *arguments in (["speed"], ["peers", str(PLOT)], ["kafka"], ["large_window"]):
+    for name, *arguments in BENCHMARKS:
         print(f"\n{name}", flush=True)
         if subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *arguments]).returncode:
             failed.append(name)

@@ -1,143 +1,163 @@
-"""Speed beside quality, when every batch must get its labels before the next one comes.
+"""Speed beside quality on the quality suite, when each batch is labelled before the next comes.
 
-python -m benchmarks.peers [PLOT.png]
+python -m benchmarks.peers [--plot PLOT.png] [--tune]
 
-Peers that need k are told the true one. Each is shown at the setting with the best final ARI,
-which favours the peers; the engine runs with its defaults.
+Everything runs on one thread, is timed in CPU seconds, and takes each stream in turn. Peers that
+need k are told the true one. Each runs at the setting with the best mean ARI on this very suite,
+which favours the peers; `--tune` tries the others again. The engine runs with its defaults.
 """
 
-import sys
+import argparse
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from benchmarks import datasets
-from benchmarks.measuring import THREADS, batches, warm_up
-from benchmarks.quality_scores import ari
+from benchmarks.measuring import batches, warm_up
+from benchmarks.quality_peers import threshold_loop
+from benchmarks.quality_scores import BATCH, ari
+from benchmarks.quality_suite import families, show_row
 from stream_cluster import Engine
 
-SETS = ("banking77", "googlenews")
-PATIENCE = 30  # Seconds per run. A slower peer is scored on the rows that it got through.
+
+def in_batches(X):
+    return batches(X, min(BATCH, len(X) // 10))
 
 
-class Result(NamedTuple):
-    ari: float
-    rate: float
-    share_of_rows: float
+# Each of these labels every batch as it comes, and returns the final labels of all rows.
 
 
-# Each of these gives two functions: one labels a new batch, the other all the rows so far.
+def stream_cluster(X, k, _):
+    with Engine(n_jobs=1) as engine:
+        for batch in in_batches(X):
+            engine.ingest(batch)
+        return engine.snapshot().labels
 
 
-def stream_cluster(k, _):
-    engine = Engine()
-    return lambda X: engine.ingest(X).labels, lambda X: engine.snapshot().labels
-
-
-def mini_batch_k_means(k, reassignment_ratio):
+def mini_batch_k_means(X, k, reassignment_ratio):
     from sklearn.cluster import MiniBatchKMeans
 
     model = MiniBatchKMeans(k, reassignment_ratio=reassignment_ratio, random_state=0)
-    return lambda X: model.partial_fit(X).labels_, model.predict
+    first = max(k, len(next(in_batches(X))))  # It cannot start on fewer than k rows.
+    for batch in (X[:first], *batches(X[first:], min(BATCH, len(X) // 10))):
+        model.partial_fit(batch)  # It sets `labels_`.
+    return model.predict(X)
 
 
-def birch(k, threshold):
-    from sklearn.cluster import Birch
-
-    model = Birch(threshold=threshold, n_clusters=k)
-    return lambda X: model.partial_fit(X).labels_, model.predict
+def centroid_loop(X, k, similarity):
+    return threshold_loop(X, k, similarity)[0]
 
 
-def betula(k, method):
+def betula(X, k, method):
     from betula_cluster import Betula
 
     model = Betula(k, feature="spherical", method=method)
-    return lambda X: model.partial_fit(X).partial_fit().predict(X), model.predict
+    for batch in in_batches(X):
+        model.partial_fit(batch).partial_fit().predict(batch)
+    return model.predict(X)
 
 
-def fishdbc(k, min_cluster_size):
+def fishdbc(X, k, min_cluster_size):
     from fishdbc import FISHDBC
 
-    model = FISHDBC.from_metric("cosine")
-
-    def labels(X):
-        return model.cluster(min_cluster_size=min_cluster_size).labels[-len(X) :]
-
-    def learn(X):
-        model.update(X, num_threads=THREADS)
-        return labels(X)
-
-    return learn, labels
+    model = FISHDBC.from_metric("cosine", float32=True)
+    for batch in in_batches(X):
+        model.update(batch, num_threads=1)
+        labels = model.cluster(min_cluster_size=min_cluster_size).labels
+    return labels
 
 
-def dbstream(k, radius):
-    from river.cluster import DBSTREAM
-
-    model = DBSTREAM(radius, fading_factor=1e-4, cleanup_interval=1000)
-
-    def labels(X):
-        return np.array([model.predict_one(dict(enumerate(row))) for row in X.tolist()])
-
-    def learn(X):
-        for row in X.tolist():
-            model.learn_one(dict(enumerate(row)))
-        return labels(X)
-
-    return learn, labels
+class Method(NamedTuple):
+    run: Callable
+    settings: tuple  # The best first.
 
 
 METHODS = {
-    "stream-cluster": (stream_cluster, [None]),
-    "MiniBatchKMeans, told k": (mini_batch_k_means, [0, 0.01, 0.1]),
-    "Birch, told k": (birch, [0.5, 0.6, 0.7]),
-    "betula-cluster, told k": (betula, ["kmeans", "ward"]),
-    "FISHDBC": (fishdbc, [10, 25]),
-    "DBSTREAM": (dbstream, [1.0]),
+    "stream-cluster": Method(stream_cluster, (None,)),
+    "MiniBatchKMeans, told k": Method(mini_batch_k_means, (0.0, 0.01)),
+    "Centroid loop": Method(centroid_loop, (0.5, 0.4, 0.6, 0.7)),
+    "FISHDBC": Method(fishdbc, (10, 5, 25)),
+    "betula-cluster, told k": Method(betula, ("ward", "kmeans")),
 }
 
 
-def run(method, setting, X, y):
-    (learn, final_labels), rows, start = method(y.max() + 1, setting), 0, time.perf_counter()
-    for batch in batches(X):
-        rows += len(learn(batch))
-        if (spent := time.perf_counter() - start) > PATIENCE:
-            break
-    return Result(ari(y[:rows], np.asarray(final_labels(X[:rows]))), rows / spent, rows / len(X))
+class Result(NamedTuple):
+    """Each has an entry for each family, and a last for the whole suite."""
+
+    ari: np.ndarray  # Families count the same.
+    rate: np.ndarray  # All items over all CPU seconds.
 
 
-def measure():
-    sets, results = [datasets.shuffled(*datasets.labelled_set(name)) for name in SETS], {}
-    warm_up(sets[0][0])
-    for name, (method, settings) in METHODS.items():
-        means = {s: Result(*np.mean([run(method, s, *each) for each in sets], 0)) for s in settings}
-        best = max(means, key=means.get)
-        results[name] = result = means[best]
-        print(
-            f"{name:<26}{result.rate:>9,.0f} items/s   ARI {result.ari:.3f}   "
-            f"{result.share_of_rows:.0%} of the rows   setting {best}",
-            flush=True,
-        )
-    return results
+def measure(runs):
+    """`runs` maps a name to a function and its setting."""
+    X, y = families()["intents"]["banking77"]
+    warm_up(X)
+    for run, setting in runs.values():
+        run(X[:2000], 10, setting)  # Loads its library.
+
+    scores, seconds, rows = np.zeros((3, len(runs), len(families())))
+    for family, streams in enumerate(families().values()):
+        for X, y in streams.values():
+            k = len(np.unique(y[y >= 0]))
+            for method, (run, setting) in enumerate(runs.values()):
+                with threadpool_limits(1):
+                    started = time.process_time()
+                    labels = run(X, k, setting)
+                    seconds[method, family] += time.process_time() - started
+                scores[method, family] += ari(y, np.asarray(labels)) / len(streams)
+                rows[method, family] += len(X)
+    return {
+        name: Result(np.append(own, own.mean()), np.append(n / spent, n.sum() / spent.sum()))
+        for name, own, spent, n in zip(runs, scores, seconds, rows, strict=True)
+    }
+
+
+def show(results):
+    show_row("Final ARI", (*families(), "all"))
+    for name, result in results.items():
+        show_row(name, result.ari)
+    show_row("Items per CPU second", (*families(), "all"))
+    for name, result in results.items():
+        show_row(name, [f"{rate:,.0f}" for rate in result.rate])
 
 
 def plot(results, path):
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator, NullFormatter
 
     figure = Figure(figsize=(7, 4), dpi=120, layout="constrained")
     axes = figure.subplots()
-    for (name, (score, rate, share)), marker in zip(results.items(), "os^vDP", strict=True):
-        label = name if share == 1 else f"{name}, first {share:.0%} of the rows"
-        axes.scatter(rate, score, s=70, marker=marker, label=label)
-    axes.legend(loc="lower center", ncols=2)
-    axes.set(xscale="log", xlabel="items per second, each batch labelled", ylim=(0, 0.8))
-    axes.set(ylabel="final ARI", title=f"Mean of {' and '.join(SETS)}")
-    axes.margins(x=0.1)
+    for place, (name, result) in enumerate(results.items()):
+        point = result.rate[-1], result.ari[-1]
+        axes.scatter(*point, s=80, color="#6b7385" if place else "#3f73d8", zorder=3)
+        style = {"ha": "center", "weight": "normal" if place else "bold"}
+        axes.annotate(name, point, (0, 9), textcoords="offset points", **style)
+    axes.set(xscale="log", xlabel="items per CPU second, each batch labelled", ylim=(0.3, 0.9))
+    axes.set(ylabel="final ARI, mean of six families", title="Quality against speed")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.margins(x=0.2)
     axes.grid(alpha=0.3)
     figure.savefig(path)
 
 
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--plot", help="where to draw the result")
+    parser.add_argument("--tune", action="store_true", help="run the peers at every setting")
+    arguments = parser.parse_args()
+    runs = {name: (run, settings[0]) for name, (run, settings) in METHODS.items()}
+    if arguments.tune:
+        peers = list(METHODS.items())[1:]
+        runs = {f"{name}: {one}": (run, one) for name, (run, settings) in peers for one in settings}
+    results = measure(runs)
+    show(results)
+    if arguments.plot:
+        plot(results, arguments.plot)
+
+
 if __name__ == "__main__":
-    results = measure()
-    if sys.argv[1:]:
-        plot(results, sys.argv[1])
+    main()
