@@ -23,6 +23,7 @@ _WITHOUT_SIGN = bytes(byte & 0x7F for byte in range(256))
 # Bytes of packed bits have a standard deviation of 74; numbers scaled to fill a byte, 20 to 60.
 _SPREAD_OF_BITS = 66
 _SETTLED = -200  # Evidence past which a stream holds numbers, and is checked no more.
+_MOST_SOURCES = 100_000  # Also the spaces that are refused later are counted.
 
 
 def byte_count(dtype: str, dimension: int) -> int:
@@ -59,25 +60,28 @@ def unpack_bits(numbers: Floats) -> Floats:
 class PackedBitsGuard:
     """Refuses whole numbers that are spread as evenly over a byte as packed bits are.
 
-    One short vector says little, so the evidence is summed over the vectors before it.
+    One short vector says little, so the evidence is summed over those before it in its space.
     """
 
     def __init__(self) -> None:
-        self._evidence = 0.0
+        self._evidence: dict[int, float] = {}  # By a hash, so a dropped space leaves no name.
 
-    def check(self, vector: Floats) -> None:
+    def check(self, vector: Floats, space: str | None = None) -> None:
         count = len(vector)
-        if count < 16 or self._evidence < _SETTLED or not vector.item(0).is_integer():
+        if count < 16 or not vector.item(0).is_integer():
             return
-        if not _are_bytes(vector):
+        evidence = self._evidence.get(source := hash((space, count)), 0.0)
+        if evidence < _SETTLED or not _are_bytes(vector):
             return
         # Scaling and clipping put numbers at the ends of the range, which would widen the spread.
         inner = vector[~np.isin(vector, (-128, -127, 0, 127, 255))]
         # Neighbouring pixels are alike, and counts repeat; neither holds for packed bits.
         is_varied = len(np.unique(vector)) > 0.7 * 256 * -math.expm1(-count / 256)
         spread = float(min(inner.std(), 0.8 * np.diff(inner).std())) if is_varied else 0
-        self._evidence = 0.95 * self._evidence + spread - _SPREAD_OF_BITS
-        if self._evidence > 0:
+        if len(self._evidence) >= _MOST_SOURCES:
+            self._evidence.clear()
+        self._evidence[source] = evidence = 0.95 * evidence + spread - _SPREAD_OF_BITS
+        if evidence > 0:
             raise BadValueError(
                 f"the vector's {count} numbers look like {count * 8} bits packed into bytes. "
                 "Pass --vector-dtype bits, or uint8 or int8 if each is a number"

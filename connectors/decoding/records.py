@@ -78,6 +78,12 @@ class RecordDecoder:
     def _placed(self, items: list[Item], headers: Headers, space: str | None) -> list[Item]:
         if self._spaces is not None:
             self._spaces.complete(items, headers, space)
+        for number, item in enumerate(items):
+            if self._bits is not None and item.vector is not None:
+                try:
+                    self._bits.check(item.vector, item.space)
+                except BadValueError as error:
+                    items[number] = fault(str(error), item.id, item.space)
         return items
 
     def _from_record(self, record: Any, key: Key | None) -> list[Item]:
@@ -203,8 +209,6 @@ class RecordDecoder:
                 item.text = decode_text(vector, layout.embed_field)
             else:
                 item.vector = decode_vector(vector, layout.vector_dtype, layout.dimension)
-                if self._bits is not None:
-                    self._bits.check(item.vector)
             item.model = self._find_model(scopes, position)
             if self._time is not None:
                 is_connect = operation is not None or isinstance(key and key.value, dict)

@@ -1,3 +1,4 @@
+import numpy as np
 import orjson
 import pytest
 
@@ -52,3 +53,21 @@ def test_a_delete_takes_its_space_from_its_row_or_key_but_never_from_a_filler():
 def test_a_row_that_moves_leaves_its_old_space():
     change = {"op": "u", "before": ROW | {"tenant": "a"}, "after": ROW | {"tenant": "b"}}
     assert decoded(change) == [("delete", "a"), ("upsert", "b")]
+
+
+@pytest.mark.parametrize("layout", [{"space_field": "tenant"}, {"space_header": "tenant"}])
+def test_packed_bits_are_judged_within_each_space(layout):
+    rng, decoder = np.random.default_rng(0), MessageDecoder(Layout(**layout))
+
+    def refused(space, vectors):
+        values = (
+            orjson.dumps({"id": 1, "tenant": space, "embedding": v}) for v in vectors.tolist()
+        )
+        items = [decoder.decode(None, value, [("tenant", space.encode())])[0] for value in values]
+        assert {item.space for item in items} == {space}
+        return sum(item.action == "fault" for item in items)
+
+    bits, numbers = rng.integers(256, size=(50, 128)), rng.normal(0, 30, (50, 128)).astype(np.int8)
+    assert refused("bits", bits) >= 48
+    assert refused("numbers", numbers) == 0
+    assert refused("later bits", bits) >= 48
