@@ -81,7 +81,7 @@ class Pipeline(Group, section="Kafka"):
     )
     erase_seconds: float | None = flag(
         None,
-        "How long a removed item may stay in Kafka's copy of the state.",
+        "The longest that a removed item stays in Kafka's copy of the state.",
         "SECONDS",
         show_default="12 times --checkpoint-seconds",
         rich_help_panel="Recovery",

@@ -48,6 +48,12 @@ class SpaceLimits(Group, section="Spaces"):
     max_items: int = flag(
         MAX_ITEMS, "Past this many in all, the largest spaces lose their oldest items.", "N", min=1
     )
+    max_memory: str | None = flag(
+        None,
+        "The same for their memory, such as 4GB.",
+        "SIZE",
+        show_default="about half of the machine's or container's",
+    )
 
 
 class Records(Group, section="Where things are in a record"):

@@ -95,6 +95,7 @@ class Service(Group):
     def settings(self, context: typer.Context, *, spaced: bool = False) -> dict[str, Any]:
         """Check the flags, and give the service's settings that no flag gives as it is."""
         from stream_cluster.base.settings import checked
+        from stream_cluster.engine.spaces.limits import checked_limits
 
         values = self.values()
         for name in ("checkpoint_seconds", "export_seconds"):
@@ -119,7 +120,7 @@ class Service(Group):
         return {
             "state_dir": values["state_dir"],
             "export_dir": values["export_dir"],
-            "engine": engine | (self.limits.values() if spaced else {}),
+            "engine": engine | (checked_limits(self.limits.values()) if spaced else {}),
             "spaced": spaced,
             "model": self.records.model_name(),
             "export": self.exports.schedule_settings(),

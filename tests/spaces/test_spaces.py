@@ -89,7 +89,7 @@ def test_past_max_items_the_largest_spaces_lose_their_oldest():
         assert list(labels) == list(range(seen - 138, seen))
 
 
-def test_a_dropped_space_is_erased_and_its_cluster_ids_are_not_used_again(tmp_path):
+def test_a_dropped_space_is_erased_and_its_ids_and_sequence_go_on(tmp_path):
     spaces = Spaces()
     for batch in tenant_batches():
         spaces.ingest(**batch)
@@ -106,7 +106,9 @@ def test_a_dropped_space_is_erased_and_its_cluster_ids_are_not_used_again(tmp_pa
     stored = b"".join(file.read_bytes() for file in (tmp_path / "saved").iterdir())
     assert b"secret of globex" in stored
     assert b"acme" not in stored
-    again = Spaces.load(tmp_path / "saved").ingest(blob(0, 30), spaces="acme")["acme"]
+    loaded = Spaces.load(tmp_path / "saved")
+    again = loaded.ingest(blob(0, 30), spaces="acme")["acme"]
+    assert (again.sequence, loaded.sequence) == (update.sequence + 1, spaces.sequence + 1)
     assert again.labels.max() > max(before.values())
 
 

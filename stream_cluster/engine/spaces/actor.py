@@ -8,11 +8,10 @@ import numpy as np
 
 from stream_cluster.base.settings import Settings
 from stream_cluster.engine.capture import Capture
-from stream_cluster.engine.core import Core
 from stream_cluster.engine.engine import Engine
 from stream_cluster.engine.safety import FairLock
 from stream_cluster.engine.spaces.census import Facts
-from stream_cluster.engine.spaces.host import LocalHost
+from stream_cluster.engine.spaces.host import LocalHost, Start
 from stream_cluster.engine.spaces.packing import packed
 
 # A backup starts afresh once its changes are this many times the space, so it follows the window.
@@ -56,13 +55,13 @@ class SpaceActor(LocalHost):
         self,
         function: Callable[[Engine, Any], Any],
         arguments: Mapping[str, Any],
-        first_ids: Mapping[str, int],
+        starts: Mapping[str, Start],
     ) -> dict[str, Any]:
         self._touched |= {name: [] for name in arguments}
-        return super().each(function, arguments, first_ids)
+        return super().each(function, arguments, starts)
 
-    def changed(self, name: str, core: Core, replayed: bytes = b"") -> None:
-        super().changed(name, core)
+    def changed(self, name: str, facts: Facts, replayed: bytes = b"") -> None:
+        super().changed(name, facts)
         if replayed:
             self._touched[name].append(replayed)
 

@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from stream_cluster.engine.core import Core
+from stream_cluster.engine.spaces.weights import Weight
 from stream_cluster.window import IdKind
 
-# Evicting to just under the limit would make every batch touch every large space.
-_EVICTED_SHARE = 0.01
 _BYTES_BESIDE_VECTOR = 300
+_UNWEIGHED = Weight()
 
 
 class Facts(NamedTuple):
@@ -23,18 +21,22 @@ class Facts(NamedTuple):
     id_kind: IdKind | None = None
     clock: float | None = None
     needs_times: bool = False
+    weight: Weight = _UNWEIGHED
 
     @property
     def size(self) -> int:
         """About how many bytes the space takes when it is packed."""
-        return self.items * (4 * (self.dimension or 0) + _BYTES_BESIDE_VECTOR)
+        return self.items * (4 * (self.dimension or 0) + _BYTES_BESIDE_VECTOR) + self.weight.texts
 
     @classmethod
-    def of(cls, core: Core) -> "Facts":
+    def of(cls, core: Core, weight: Weight = _UNWEIGHED) -> "Facts":
         window, partition = core.window, core.partition
         counts = len(window.items), len(partition.sizes), core.sequence, window.items_seen
-        shape = window.dimension, window.id_kind
-        return cls(*counts, partition.next_id, *shape, window.clock, window.max_age is not None)
+        shape, timing = (
+            (window.dimension, window.id_kind),
+            (window.clock, window.max_age is not None),
+        )
+        return cls(*counts, partition.next_id, *shape, *timing, weight)
 
 
 NO_FACTS = Facts()
@@ -43,14 +45,16 @@ NO_FACTS = Facts()
 class Census:
     def __init__(self) -> None:
         self.facts: dict[str, Facts] = {}
-        self.items = self.clusters = 0
-        self.sequence = self.items_seen = 0  # A drop takes nothing off these.
+        self.items = self.clusters = self.sequence = self.needed = self.slack = 0
+        self.items_seen = 0  # A drop takes nothing off it.
 
     def note(self, name: str, facts: Facts) -> None:
         before, self.facts[name] = self.facts.get(name, NO_FACTS), facts
         self.items += facts.items - before.items
         self.clusters += facts.clusters - before.clusters
-        self.sequence += max(facts.sequence - before.sequence, 0)
+        self.sequence += facts.sequence - before.sequence
+        self.needed += facts.weight.needed - before.weight.needed
+        self.slack += facts.weight.slack - before.weight.slack
         self.items_seen += max(facts.items_seen - before.items_seen, 0)
 
     def forget(self, name: str) -> None:
@@ -68,12 +72,3 @@ class Census:
                 lot, filled = [], 0
         if lot:
             yield lot
-
-    def excess(self, limit: int) -> dict[str, int]:
-        """How many items each space gives up: the largest are cut down to one common size."""
-        if self.items <= limit:
-            return {}
-        sizes = np.sort([facts.items for facts in self.facts.values()])
-        room = limit - int(_EVICTED_SHARE * limit) - (sizes.cumsum() - sizes)
-        level = max(1, int((room // np.arange(len(sizes), 0, -1)).max()))
-        return {name: f.items - level for name, f in self.facts.items() if f.items > level}

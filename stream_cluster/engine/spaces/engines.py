@@ -19,7 +19,8 @@ from stream_cluster.engine.schedule import Watched
 from stream_cluster.engine.snapshot import Snapshot
 from stream_cluster.engine.spaces.census import Facts
 from stream_cluster.engine.spaces.host import A, R
-from stream_cluster.engine.spaces.many import LIMITS, ManyEngines
+from stream_cluster.engine.spaces.limits import LIMITS
+from stream_cluster.engine.spaces.many import ManyEngines
 from stream_cluster.engine.spaces.packing import holds_spaces
 from stream_cluster.state.checkpoint import read_checkpoint
 
@@ -62,7 +63,7 @@ class Engines(Watched, Protocol):
         """Land the background refreshes that have finished."""
 
     def evict(self) -> dict[SpaceName, Update]:
-        """Expire the oldest items of the largest spaces, if there are more than `max_items`."""
+        """Expire the oldest items of the largest spaces, if they are past a limit."""
 
     def drop(self, space: SpaceName) -> Update:
         """Erase a space. The update removes its items and ends its clusters."""

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from threading import Thread
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from stream_cluster.base.errors import InputError
 from stream_cluster.base.results import Update
@@ -12,18 +12,27 @@ from stream_cluster.base.settings import EMBEDDED, Settings
 from stream_cluster.base.types import Array
 from stream_cluster.compute.workers import serial_blas
 from stream_cluster.engine.capture import restore
-from stream_cluster.engine.core import Core
+from stream_cluster.engine.core import Core, Operation
 from stream_cluster.engine.engine import Engine
 from stream_cluster.engine.internal import Internal
 from stream_cluster.engine.safety import FairLock, signals_deferred
 from stream_cluster.engine.spaces.census import Census, Facts
+from stream_cluster.engine.spaces.machine import Machine, this_machine
 from stream_cluster.engine.spaces.packing import packed, unpacked
+from stream_cluster.engine.spaces.weights import Scale, kept_events
 
 A = TypeVar("A")
 R = TypeVar("R")
 
 Record = tuple[str, bytes]  # A space, and changes that its engine drained.
 Frozen = Callable[[], Iterable[Iterable[Array]]]
+
+
+class Start(NamedTuple):
+    """Where a new space's counts begin. Those of a name that returns go on where they ended."""
+
+    next_id: int = 0
+    sequence: int = 0
 
 
 class Host(Protocol):
@@ -37,9 +46,13 @@ class Host(Protocol):
         self,
         function: Callable[[Engine, A], R],
         arguments: Mapping[str, A],
-        first_ids: Mapping[str, int],
+        starts: Mapping[str, Start],
     ) -> dict[str, R]:
-        """`first_ids` has the spaces to start, each with its first cluster id."""
+        """`starts` has the spaces that are new."""
+
+    def machines(self) -> list[Machine]: ...
+
+    def spaces_on(self, machine: str) -> list[str]: ...
 
     def discard(self, name: str) -> None: ...
 
@@ -70,6 +83,7 @@ class _Member(Internal):
     def __init__(self, core: Core, name: str, host: "LocalHost") -> None:
         super().__init__(core)
         self.lock, self._name, self._host = host.lock, name, host
+        self.scale = Scale(core)
 
     def close(self) -> None:
         """A space ends only with a drop or with all the others: a closed one would block them."""
@@ -81,7 +95,28 @@ class _Member(Internal):
         check_changeable(self.core.settings, settings)
         with self.lock():
             super().reconfigure(settings)
-            self._host.changed(self._name, self.core)
+            self.report()
+
+    def report(self, replayed: bytes = b"") -> None:
+        self._host.changed(self._name, Facts.of(self.core, self.scale.weigh(self.core)), replayed)
+
+    def rebuild(self) -> None:
+        """Give back the slack, by loading the space afresh."""
+        history, settings = self.core.memory.history, asdict(self.core.settings)
+        self.core.memory.history = replace(
+            history, events=history.events[-kept_events(self.core) :]
+        )
+        stored = self.capture({}).in_memory()
+        self.core.close()
+        self.start(Core(self.core.settings))  # Else it would be in memory three times.
+        try:
+            self.start(restore(*stored, settings)[0])
+        except BaseException:
+            self.end()
+            raise
+        self.core.workers.close()
+        self.scale = Scale(self.core)
+        self.report()
 
     @contextmanager
     def reading(self) -> Iterator[Core]:
@@ -91,9 +126,10 @@ class _Member(Internal):
             finally:
                 core.workers.close()  # So that an idle space holds no thread.
 
-    def change(self, *arguments: Any, **named: Any) -> Update:
-        update = super().change(*arguments, **named)
-        self._host.changed(self._name, self.core)
+    def change(self, operation: Operation, *arguments: Any, **named: Any) -> Update:
+        update = super().change(operation, *arguments, **named)
+        self.scale.add(operation.rows)
+        self.report()
         if self.core.settings.refresh_every is not None:
             self._host.pace_refreshes(self.core)
         return update
@@ -101,8 +137,19 @@ class _Member(Internal):
     def replay(self, data: bytes) -> list[Update]:
         with self.lock():
             updates = super().replay(data)
-            self._host.changed(self._name, self.core, data)
+            self.scale.add_at_most(len(data))
+            self.report(data)
             return updates
+
+
+def rebuild(engine: Engine, _: None) -> None:
+    cast(_Member, engine.internal).rebuild()
+
+
+def measure(engine: Engine) -> None:
+    member = cast(_Member, engine.internal)
+    member.scale.measure(member.core)
+    member.report()
 
 
 class LocalHost:
@@ -112,6 +159,7 @@ class LocalHost:
         self._engines: dict[str, Engine] = {}
         self._undrained: dict[str, None] | None = None  # None while nothing is recorded.
         self._refreshes: list[Thread] = []
+        self._machine = this_machine()
 
     def engine(self, name: str) -> Engine:
         return self._engines[name]
@@ -120,18 +168,24 @@ class LocalHost:
         self,
         function: Callable[[Engine, A], R],
         arguments: Mapping[str, A],
-        first_ids: Mapping[str, int],
+        starts: Mapping[str, Start],
     ) -> dict[str, R]:
         with signals_deferred(), serial_blas():
             return {
                 name: function(self._engines[name], argument)
                 if name in self._engines
-                else self._start(name, first_ids[name], function, argument)
+                else self._start(name, starts[name], function, argument)
                 for name, argument in arguments.items()
             }
 
-    def changed(self, name: str, core: Core, replayed: bytes = b"") -> None:
-        self.census.note(name, Facts.of(core))
+    def machines(self) -> list[Machine]:
+        return [self._machine]
+
+    def spaces_on(self, machine: str) -> list[str]:
+        return list(self.census.facts)
+
+    def changed(self, name: str, facts: Facts, replayed: bytes = b"") -> None:
+        self.census.note(name, facts)
         if self._undrained is not None:
             self._undrained[name] = None
 
@@ -175,27 +229,26 @@ class LocalHost:
             for name, data in engines.items():
                 core, _ = restore(*unpacked(data), overrides)
                 core.workers.close()
-                self._adopt(name, Engine(**asdict(core.settings)), core)
-                self.census.note(name, Facts.of(core))
+                self._adopt(name, Engine(**asdict(core.settings)), core).report()
 
     def close(self) -> None:
         for engine in self._engines.values():
             cast(_Member, engine.internal).end()
 
-    def _start(
-        self, name: str, first_id: int, function: Callable[[Engine, A], R], argument: A
-    ) -> R:
+    def _start(self, name: str, start: Start, function: Callable[[Engine, A], R], argument: A) -> R:
         engine = Engine(**self._settings)
-        engine.internal.core.partition.next_id = first_id
-        self._adopt(name, engine, engine.internal.core)
+        core = engine.internal.core
+        core.partition.next_id, core.sequence = start
+        self._adopt(name, engine, core)
         try:
             return function(engine, argument)
         finally:
             if engine.internal.dimension is None:  # A space appears only with its first item.
                 self.discard(name)
 
-    def _adopt(self, name: str, engine: Engine, core: Core) -> None:
-        engine._internal = _Member(core, name, self)
+    def _adopt(self, name: str, engine: Engine, core: Core) -> _Member:
+        engine._internal = member = _Member(core, name, self)
         if self._undrained is not None:
             engine.internal.record()
         self._engines[name] = engine
+        return member

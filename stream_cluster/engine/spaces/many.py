@@ -5,7 +5,6 @@ from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from itertools import groupby
-from numbers import Integral
 from typing import Any, Self, cast
 
 import msgpack
@@ -15,17 +14,28 @@ from xxhash import xxh3_64_intdigest
 from stream_cluster.base.errors import CheckpointError, InputError, StreamClusterError
 from stream_cluster.base.results import Update
 from stream_cluster.base.settings import EMBEDDED, Settings
-from stream_cluster.base.space_names import MAX_ITEMS, MAX_SPACES, SpaceName
+from stream_cluster.base.space_names import SpaceName
 from stream_cluster.base.types import Array
 from stream_cluster.engine.engine import Engine
+from stream_cluster.engine.pieces import combined
 from stream_cluster.engine.safety import FairLock, signals_deferred
 from stream_cluster.engine.snapshot import Snapshot
 from stream_cluster.engine.spaces.census import NO_FACTS, Facts
-from stream_cluster.engine.spaces.host import A, Host, LocalHost, R, check_changeable
+from stream_cluster.engine.spaces.host import (
+    A,
+    Host,
+    LocalHost,
+    R,
+    Start,
+    check_changeable,
+    measure,
+    rebuild,
+)
+from stream_cluster.engine.spaces.limits import LIMITS, Limits, checked_limits
 from stream_cluster.engine.spaces.packing import SpacesCapture, stored_engines
 from stream_cluster.engine.spaces.snapshot import SpacesSnapshot
+from stream_cluster.engine.spaces.weights import oldest_beyond
 
-LIMITS = {"max_spaces": MAX_SPACES, "max_items": MAX_ITEMS}
 _JOURNAL_FORMAT = 1
 _BYTES_AT_ONCE = 32 << 20  # Of whole spaces that an actor sends back.
 
@@ -42,9 +52,12 @@ class ManyEngines:
         self._given = LIMITS | Engine().get_params() | given
         self.settings = _checked(self._given)
         self._host = _new_host(self.settings, self.lock)
+        self.limits = Limits(self._host, self._given)
         self._journal: list[tuple[str, bytes | None]] | None = None  # None for changes: a drop.
-        self._next_ids: dict[int, int] = {}  # Of dropped spaces, by a hash of the name.
-        self._closed = self._has_evicted = False
+        self._dropped: dict[int, Start] = {}  # By a hash of the name.
+        self._dropped_changes = 0  # The sum of their sequences.
+        self._limits_reached: set[str] = set()
+        self._closed = False
 
     @classmethod
     def restored(
@@ -59,8 +72,10 @@ class ManyEngines:
         if "metric" in overrides:
             raise InputError("A checkpoint's metric cannot be changed; start new spaces.")
         engines = cls(**meta["settings"] | EMBEDDED | overrides)
-        engines._next_ids = dict(meta["next_ids"])
+        engines._dropped = {hashed: Start(*start) for hashed, *start in meta["dropped"]}
+        engines._dropped_changes = sum(start.sequence for start in engines._dropped.values())
         try:
+            engines.limits.check_fits(meta["weight"] if only is None else 0)
             engines._host.restore(stored, engines._engine_settings(overrides))
         except BaseException:
             engines.close()
@@ -94,7 +109,7 @@ class ManyEngines:
 
     @property
     def sequence(self) -> int:
-        return self._host.census.sequence
+        return self._host.census.sequence + self._dropped_changes
 
     @property
     def n_items_seen_(self) -> int:
@@ -108,13 +123,8 @@ class ManyEngines:
             return SpacesSnapshot(snapshots, self.sequence)
 
     def refusal(self, new_spaces: int) -> str | None:
-        limit = min(("max_spaces", "max_items"), key=self._given.__getitem__)
-        if new_spaces == 0 or len(self) + new_spaces <= self._given[limit]:
-            return None
-        return (
-            f"its space is new, and the limit of {self._given[limit]:,} spaces is reached; drop a "
-            f"space, or raise {limit} (--{limit.replace('_', '-')})"
-        )
+        with self.lock():
+            return self.limits.refusal(new_spaces)
 
     def each(
         self, function: Callable[[Engine, A], R], arguments: Mapping[SpaceName, A]
@@ -133,15 +143,13 @@ class ManyEngines:
 
     def evict(self) -> dict[SpaceName, Update]:
         with self._changing():
-            excess = self._host.census.excess(limit := self._given["max_items"])
-            if excess and not self._has_evicted:
-                self._has_evicted = True
-                _log.warning(
-                    "The spaces hold over %s items in all, so from now on the largest lose their "
-                    "oldest. To keep them, raise max_items (--max-items).",
-                    f"{limit:,}",
-                )
-            return self._each(_evict, excess)
+            updates = self._evict("max_items", _keep_count, self.limits.most_items())
+            for name, update in self._evict(
+                "max_memory", _keep_weight, self.limits.most_weight()
+            ).items():
+                updates[name] = combined([updates[name], update]) if name in updates else update
+            self._free_slack()
+            return updates
 
     def drop(self, space: SpaceName) -> Update:
         with self._changing(), signals_deferred():
@@ -160,6 +168,7 @@ class ManyEngines:
             settings = _checked(self._given | given)
             check_changeable(self.settings, settings)
             self._given, self.settings = self._given | given, settings
+            self.limits = Limits(self._host, self._given)
             changed = self._engine_settings(given)
             self._host.configure(changed)
             for lot in list(self._host.census.lots(_BYTES_AT_ONCE)) if changed else ():
@@ -189,15 +198,18 @@ class ManyEngines:
                     changes.setdefault(name, []).append(recorded)
                 for space, made in self._each(_replay, changes).items():
                     updates += [(space, update) for update in made]
+            self.limits.check_fits(self._host.census.needed)
+            self._free_slack()
         return updates
 
     def capture(self, extra: dict[str, Any]) -> SpacesCapture:
         with self.lock():
             settings = {k: v for k, v in asdict(self.settings).items() if k not in EMBEDDED}
             meta = {
-                "settings": settings | {name: self._given[name] for name in LIMITS},
+                "settings": settings | self.limits.values,
                 "spaces": self.names(),
-                "next_ids": list(self._next_ids.items()),
+                "dropped": [(hashed, *start) for hashed, start in self._dropped.items()],
+                "weight": self._host.census.needed,
                 "extra": extra,
             }
             return SpacesCapture(meta, self._host.freeze())
@@ -220,17 +232,37 @@ class ManyEngines:
         if not arguments:
             return {}
         new = [name for name in arguments if name not in self]
-        first_ids = {name: self._next_ids.get(_hashed(name), 0) for name in new}
-        return cast(dict[SpaceName, R], self._host.each(function, arguments, first_ids))
+        starts = {name: self._dropped.get(_hashed(name), Start()) for name in new}
+        try:
+            return cast(dict[SpaceName, R], self._host.each(function, arguments, starts))
+        finally:
+            for name in filter(self.__contains__, new):
+                self._dropped_changes -= self._dropped.pop(_hashed(name), Start()).sequence
+
+    def _evict(
+        self, limit: str, keep: Callable[[Engine, int], Update | None], most: dict[str, int]
+    ) -> dict[SpaceName, Update]:
+        if most and limit not in self._limits_reached:
+            self._limits_reached.add(limit)
+            held = f"{self.limits.values[limit]:,} items" if limit == "max_items" else None
+            _log.warning(
+                "The spaces hold over %s in all, so from now on the largest lose their oldest "
+                "items. To keep them, raise %s (--%s).",
+                *(held or f"{self.limits.memory / 1e6:,.0f} MB", limit, limit.replace("_", "-")),
+            )
+        return {name: update for name, update in self._each(keep, most).items() if update}
+
+    def _free_slack(self) -> None:
+        self._each(rebuild, dict.fromkeys(self.limits.to_rebuild()))
 
     def _drop(self, name: str) -> Update:
-        # Should the name come back, readers must not take its new clusters for the old ones.
-        if next_id := self.facts(name).next_id:
-            self._next_ids[_hashed(name)] = next_id
         if self._journal is not None:
             self._journal += self._host.drain()
         update = self._each(_remove_oldest, {name: self.facts(name).items})[name]
         self._host.drain()  # The journal has the drop, and needs no list of what it removed.
+        # Should the name come back, readers must not take its new clusters or changes for old ones.
+        self._dropped[_hashed(name)] = Start(self.facts(name).next_id, update.sequence)
+        self._dropped_changes += update.sequence
         self._host.discard(name)
         return update
 
@@ -250,9 +282,7 @@ def _checked(given: dict[str, Any]) -> Settings:
     known = [*(Engine.__init__.__kwdefaults__ or {}), *LIMITS]
     for name in given.keys() - set(known):
         raise InputError(f"Spaces has no setting {name!r}; it has {', '.join(known)}.")
-    for name in LIMITS:
-        if isinstance(value := given[name], bool) or not isinstance(value, Integral) or value < 1:
-            raise InputError(f"{name}={value!r} is not valid: use a whole number from 1.")
+    checked_limits(given)
     return Settings.checked(given)
 
 
@@ -294,7 +324,18 @@ def _remove_oldest(engine: Engine, count: int) -> Update:
     return engine.remove(items.ids[items.rows()[:count]])
 
 
-def _evict(engine: Engine, count: int) -> Update:
+def _keep_count(engine: Engine, count: int) -> Update:
+    return _expire_oldest(engine, len(engine.internal.core.window.items) - count)
+
+
+def _keep_weight(engine: Engine, weight: int) -> Update | None:
+    count = oldest_beyond(engine.internal.core, weight)
+    update = _expire_oldest(engine, count) if count else None
+    measure(engine)
+    return update
+
+
+def _expire_oldest(engine: Engine, count: int) -> Update:
     update = _remove_oldest(engine, count)
     expired = np.concatenate([update.expired, update.removed])
     expired.flags.writeable = False

@@ -8,7 +8,7 @@ import logging
 import os
 import pickle
 import weakref
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -26,7 +26,8 @@ from stream_cluster.engine.safety import FairLock, signals_deferred
 from stream_cluster.engine.spaces.actor import Report, SpaceActor
 from stream_cluster.engine.spaces.backups import Backups
 from stream_cluster.engine.spaces.census import Census
-from stream_cluster.engine.spaces.host import A, Frozen, R, Record
+from stream_cluster.engine.spaces.host import A, Frozen, R, Record, Start
+from stream_cluster.engine.spaces.machine import Machine
 from stream_cluster.engine.spaces.stand_in import StandIn
 
 Order = tuple[Any, ...]  # The name of a `SpaceActor`'s method, and its arguments.
@@ -53,6 +54,7 @@ class RemoteHost:
         self._recorded: list[Record] | None = None
         self._tokens, self._released = count(), deque[int]()
         self._failure: str | None = None
+        self._machines: dict[int, Machine] = {}  # By actor.
 
     def engine(self, name: str) -> Engine:
         return cast(Engine, StandIn(partial(self._run_on, name)))
@@ -61,16 +63,28 @@ class RemoteHost:
         self,
         function: Callable[[Engine, A], R],
         arguments: Mapping[str, A],
-        first_ids: Mapping[str, int],
+        starts: Mapping[str, Start],
     ) -> dict[str, R]:
-        places = self._places(dict.fromkeys(first_ids, 0))
+        places = self._places(dict.fromkeys(starts, 0))
         shares: dict[int, dict[str, A]] = {}
         for name, argument in arguments.items():
             actor = places[name] if name in places else self.owners[name]
             shares.setdefault(actor, {})[name] = argument
-        orders = {actor: ("each", function, share, first_ids) for actor, share in shares.items()}
+        orders = {actor: ("each", function, share, starts) for actor, share in shares.items()}
         results = {name: r for part in self._ask(orders).values() for name, r in part.items()}
         return {name: results[name] for name in arguments}
+
+    def machines(self) -> list[Machine]:
+        if unknown := [actor for actor in range(self.actors.count) if actor not in self._machines]:
+            answers = self._ask(dict.fromkeys(unknown, ("machines",)))
+            self._machines |= {actor: machine for actor, (machine,) in answers.items()}
+        counts = Counter(self._machines.values())
+        return [machine._replace(processes=actors) for machine, actors in counts.items()]
+
+    def spaces_on(self, machine: str) -> list[str]:
+        return [
+            name for name, actor in self.owners.items() if self._machines[actor].name == machine
+        ]
 
     def discard(self, name: str) -> None:
         self._ask({self.owners[name]: ("discard", name)})
@@ -190,6 +204,7 @@ class RemoteHost:
 
     def _rebuild(self, actor: int) -> None:
         self.actors.replace(actor)
+        self._machines.pop(actor, None)
         self._taken_in(actor, self._send(actor, [("configure", self._changed_settings)]))
         for lot in list(self.census.lots(_MESSAGE_BYTES)):
             backups = {n: self._backups.entries(n) for n in lot if self.owners[n] == actor}

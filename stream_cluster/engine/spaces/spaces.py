@@ -18,9 +18,11 @@ from stream_cluster.engine.core import Operation
 from stream_cluster.engine.engine import Engine
 from stream_cluster.engine.pieces import combined
 from stream_cluster.engine.safety import signals_deferred
-from stream_cluster.engine.spaces.many import LIMITS, ManyEngines
+from stream_cluster.engine.spaces.limits import LIMITS
+from stream_cluster.engine.spaces.many import ManyEngines
 from stream_cluster.engine.spaces.packing import holds_spaces
 from stream_cluster.engine.spaces.snapshot import SpacesSnapshot
+from stream_cluster.engine.spaces.weights import batch_weight
 from stream_cluster.state.checkpoint import read_checkpoint
 from stream_cluster.state.folder import load_newest
 from stream_cluster.window import IdKind, Rows
@@ -34,13 +36,22 @@ class Spaces(Mapping[str, Engine]):
     Args:
         max_spaces: A batch that would start more spaces than this is refused.
         max_items: Past this many items in all, the largest spaces' oldest items expire.
+        max_memory: The same, in bytes or as text such as "4GB". By default, about half of the
+            memory of the machine or container.
         settings: Any of `Engine`'s, for each space. `shards` places whole spaces on Ray actors.
     """
 
     def __init__(
-        self, *, max_spaces: int = MAX_SPACES, max_items: int = MAX_ITEMS, **settings: Any
+        self,
+        *,
+        max_spaces: int = MAX_SPACES,
+        max_items: int = MAX_ITEMS,
+        max_memory: int | str | None = None,
+        **settings: Any,
     ) -> None:
-        self.internal = ManyEngines(max_spaces=max_spaces, max_items=max_items, **settings)
+        self.internal = ManyEngines(
+            max_spaces=max_spaces, max_items=max_items, max_memory=max_memory, **settings
+        )
         self._columns: Array | None = None
 
     @classmethod
@@ -155,6 +166,12 @@ class Spaces(Mapping[str, Engine]):
 
     def _check(self, batch: Rows, places: dict[SpaceName, Array]) -> None:
         engines, width, new = self.internal, batch.vectors.shape[1], 0
+        if (weight := batch_weight(batch)) > engines.limits.memory:
+            raise InputError(
+                f"This batch would take {weight / 1e6:,.0f} MB, and all spaces may take "
+                f"{engines.limits.memory / 1e6:,.0f} MB. Send it in parts, or raise max_memory. "
+                "Nothing was changed."
+            )
         for name, rows in places.items():
             facts = engines.facts(name)
             is_new = name not in engines
