@@ -1,7 +1,8 @@
 """When the working replica renews the journal's copy of the state, and trims the journal to it.
 
 A copy is renewed once the entries since it are as large as it is. So copies at most double what is
-written, and the topic holds a few windows. Erasing something is the one reason to renew it sooner.
+written, and the topic holds a few windows. Erasing something is the one reason to renew it sooner:
+a drop at once, and a removal as soon as the input has paid for part of the copy, or at a deadline.
 
 Order: commit an empty entry, capture, send the copy, commit an entry that names it, give the
 standbys time, trim. The empty entry is the first that stays, so nothing erased stays with it.
@@ -20,21 +21,37 @@ from stream_cluster.connectors.kafka.clients import BrokerError, in_background
 from stream_cluster.connectors.kafka.copies import scratch_folder, upload
 from stream_cluster.connectors.kafka.journal_topic import trim
 from stream_cluster.connectors.kafka.replica import Replica
+from stream_cluster.connectors.kafka.settings import KafkaSettings
 from stream_cluster.connectors.kafka.transactions import Committer
 from stream_cluster.connectors.service.errors import StoppedError
-from stream_cluster.connectors.service.progress import Copy
+from stream_cluster.connectors.service.progress import Copy, Progress
 from stream_cluster.connectors.service.state import ServiceState
 
 _FEWEST_BYTES = 1 << 20
 _GRACE_SECONDS = 15.0  # For a replica that still reads what is to be trimmed.
 _RETRY_SECONDS = 30.0
 _ERASE_CHECKPOINTS = 12
+_ERASE_MULTIPLE = 4  # Of the entries since the last copy, that an early erasure may write.
 
 _log = logging.getLogger(__name__)
 
 
 class CopyError(StreamClusterError):
     """The copy could not be written or sent. The one before it still stands."""
+
+
+def is_due(progress: Progress, settings: KafkaSettings, now: float) -> bool:
+    copy = progress.copy
+    assert copy is not None
+    written = progress.journal_bytes - copy.journal_bytes
+    if written > max(copy.size, _FEWEST_BYTES):
+        return True
+    seconds = settings.erase_seconds or _ERASE_CHECKPOINTS * settings.checkpoint_seconds
+    is_cheap = copy.size <= max(_ERASE_MULTIPLE * written, _FEWEST_BYTES)
+    if is_cheap or progress.dropped_at > copy.batch:
+        seconds = min(seconds, settings.checkpoint_seconds)
+    has_erased = max(progress.removed_at, progress.dropped_at) > copy.batch
+    return has_erased and now - copy.made_at >= seconds
 
 
 class Copier:
@@ -85,16 +102,7 @@ class Copier:
         self._sending = None
 
     def _begin_if_due(self) -> None:
-        progress, settings = self._state.progress, self._settings
-        copy = progress.copy
-        assert copy is not None
-        age = time.time() - copy.made_at
-        erase_seconds = settings.erase_seconds or _ERASE_CHECKPOINTS * settings.checkpoint_seconds
-        if (
-            progress.journal_bytes - copy.journal_bytes > max(copy.size, _FEWEST_BYTES)
-            or (progress.dropped_at > copy.batch and age >= settings.checkpoint_seconds)
-            or (max(progress.removed_at, progress.dropped_at) > copy.batch and age >= erase_seconds)
-        ):
+        if is_due(self._state.progress, self._settings, time.time()):
             self._begin()
 
     def _begin(self) -> None:

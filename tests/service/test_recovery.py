@@ -260,7 +260,7 @@ def test_a_removed_item_leaves_the_disk_and_the_journal(pipeline, service, tmp_p
     service.to_end(pipeline, *flags)
     assert traces()
     pipeline.send([tombstone(999)])
-    with service.running(pipeline, *flags, "--checkpoint-seconds", 0.2):
+    with service.running(pipeline, *flags, "--checkpoint-seconds", 0.2, "--erase-seconds", 3600):
         pipeline.wait_for_answers(122)
 
         def clean():

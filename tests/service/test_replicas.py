@@ -11,6 +11,8 @@ from stream_cluster import Engine, InputError
 from stream_cluster.connectors.kafka import copier
 from stream_cluster.connectors.kafka.clients import Clients
 from stream_cluster.connectors.kafka.feed import send_corrections
+from stream_cluster.connectors.kafka.settings import KafkaSettings
+from stream_cluster.connectors.service.progress import Copy, Progress
 from stream_cluster.state import checkpoint
 from tests.service.harness import (
     Crash,
@@ -132,3 +134,22 @@ def test_two_replicas_take_turns(pipeline, service, tmp_path):
         answered()
         assert first.process.terminate() == 0
     assert_whole(pipeline, places, first.state)
+
+
+@pytest.mark.parametrize(
+    ("copy_mb", "written_mb", "erased", "given", "due_at"),
+    [
+        (200, 50, "removed_at", None, 300),
+        (1, 0, "removed_at", None, 300),
+        (200, 49, "removed_at", None, 3600),
+        (200, 0, "removed_at", 500, 500),
+        (200, 0, "dropped_at", None, 300),
+    ],
+)
+def test_when_an_erasure_renews_the_copy(copy_mb, written_mb, erased, given, due_at):
+    settings = KafkaSettings(name="n", engine={}, topics=None, erase_seconds=given)
+    copy = Copy(batch=5, journal_offset=9, made_at=0.0, size=copy_mb << 20)
+    progress = Progress(name="n", generation=1, copy=copy, journal_bytes=written_mb << 20)
+    assert not copier.is_due(progress, settings, 1e9)
+    setattr(progress, erased, 6)
+    assert [copier.is_due(progress, settings, now) for now in (due_at - 1, due_at)] == [False, True]
