@@ -32,6 +32,7 @@ class Reader:
         self.layout, self._skip_lost_input = layout, settings.skip_lost_input
         places = [TopicPartition(topic, n) for topic, ns in layout.partitions.items() for n in ns]
         self.inputs = [place for place in places if place.topic == settings.topics.input]
+        self.corrections = [place for place in places if place.topic != settings.topics.input]
         self.positions: dict[TopicPartition, int] = {}  # The next to fetch.
         self._silences: Counter[TopicPartition] = Counter()  # In milliseconds.
         share = min(max(_BUFFER_BYTES // len(places), 256 << 10), 4 << 20)
@@ -92,8 +93,9 @@ class Reader:
     def lag(self) -> int:
         return sum(map(self._backlog, self.inputs))
 
-    def input_ends(self) -> dict[TopicPartition, int]:
-        return dict(self._consumer.end_offsets(self.inputs, timeout_ms=2_000))
+    def input_ends(self) -> dict[int, int]:
+        ends = self._consumer.end_offsets(self.inputs, timeout_ms=2_000)
+        return {place.partition: end for place, end in ends.items()}
 
     def _backlog(self, place: TopicPartition) -> int:
         # The client learns a partition's end only when it gets round to its records.

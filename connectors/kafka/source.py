@@ -3,28 +3,21 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any
 
 import xxhash
 from kafka import TopicPartition
-from kafka.errors import KafkaError
 
-from stream_cluster.base.space_names import SpaceName
 from stream_cluster.connectors.decoding import Item, RegistryUnavailableError
 from stream_cluster.connectors.kafka.claims import Offsets
 from stream_cluster.connectors.kafka.clients import patiently
+from stream_cluster.connectors.kafka.pending import PendingCorrections
 from stream_cluster.connectors.kafka.reader import Reader
 from stream_cluster.connectors.kafka.replica import Replica
 from stream_cluster.connectors.kafka.topics import Layout
 from stream_cluster.connectors.kafka.watch import Watch
 from stream_cluster.connectors.service import admission
-from stream_cluster.connectors.service.admission import (
-    Message,
-    SpaceBatch,
-    StreamBatch,
-    may_have_overtaken,
-)
+from stream_cluster.connectors.service.admission import Message, StreamBatch
 from stream_cluster.connectors.service.errors import StoppedError
 from stream_cluster.connectors.service.future_times import FutureTimes
 from stream_cluster.connectors.service.intake import Intake, NewShapeError
@@ -62,7 +55,8 @@ class KafkaSource:
         while self._state.emptied or not (done or self._stop.is_set()):
             if not self._state.emptied:  # That must be committed, whatever else happens.
                 self._gather()
-            if not self._confirmed():
+            knows_all_drops = self._knows_all_drops()
+            if not (self._confirmed() and knows_all_drops):
                 yield StreamBatch(bookmark=self._state.progress.bookmark)
                 continue
             reader, intake, doubted = self._reader, self.intake, self.intake.in_doubt
@@ -70,12 +64,16 @@ class KafkaSource:
             ended = stopping and (not behind or intake.is_full())
             try:
                 messages, shapes = intake.take(self._most_messages(), behind=behind, ended=ended)
-            except NewShapeError as change:
-                yield from self._give_way(change.spaces)
+            except NewShapeError:
+                _log.warning(
+                    "Most messages differ in shape from the first few, which are now dropped."
+                )
+                self._state.drop_window()
                 continue
             tombstones = self._skip_repeated_deletes(messages)
             batch = admission.admit(messages, shapes, self._state)
-            self._add_corrections(batch)
+            unanswered = self._offsets()[self._settings.topics.input]
+            self._pending.release(batch, unanswered, self._order.heads())
             self._future_times.limit_clocks(batch, self._state.engines)
             batch.bookmark = {
                 "offsets": self._offsets(),
@@ -91,22 +89,27 @@ class KafkaSource:
     def close(self) -> None:
         self._reader.close()
 
-    def _give_way(self, spaces: list[SpaceName]) -> Iterator[StreamBatch]:
-        _log.warning("Most messages differ in shape from the first few, which are now dropped.")
-        if self._settings.spaced:
-            drops = {space: SpaceBatch(drop=True) for space in spaces}
-            yield StreamBatch(spaces=drops, bookmark=self._state.progress.bookmark)
-        else:
-            self._state.drop_window()
-
     def _open(self, layout: Layout) -> None:
         """Read on from the last batch, forgetting whatever was fetched since."""
         bookmark = self._state.progress.bookmark
         self._reader = patiently(lambda: Reader(self._clients, self._settings, layout, bookmark))
         self._order, self.intake = TimeOrder(), Intake(self._state, self._settings)
-        self._corrections: list[Any] = []
-        self._awaited: dict[TopicPartition, int] = {}  # The input that corrections wait for.
+        self._pending = PendingCorrections(self._state, self._reader.input_ends)
         self._confirmed_positions = dict(self._reader.positions)
+
+    def _knows_all_drops(self) -> bool:
+        """Read the corrections to their end, as a drop may precede the input that is at hand."""
+        reader, deadline = self._reader, time.monotonic() + _GATHER_SECONDS
+        if not (self._settings.spaced and self.intake.waiting):
+            return True
+        if (ends := self._watch.ends(reader.corrections)) is None:
+            self._monitor.blockage = self._watch.trouble
+            return False
+        while self._pending.has_room and any(reader.positions[p] < ends[p] for p in ends):
+            if time.monotonic() > deadline:
+                return False
+            self._take_in(reader.fetch(reader.corrections, _WAIT_MS, _MOST_RECORDS))
+        return True
 
     def _confirmed(self) -> bool:
         """Whether all that was fetched is known to come from the topics that were opened."""
@@ -132,22 +135,30 @@ class KafkaSource:
             self._stop.wait(_GATHER_SECONDS)
         while not intake.is_full() and time.monotonic() < deadline:
             wanted = [place for place in reader.inputs if order.has_room(place.partition)]
-            if not self._corrections:
-                wanted += reader.positions.keys() - reader.inputs
+            wanted += reader.corrections if self._pending.has_room else ()
             at_hand = intake.waiting and not intake.in_doubt and not reader.unfinished()
             records = reader.fetch(wanted, 0 if at_hand else _WAIT_MS, most)
-            self._decode(records)
-            unfinished = reader.unfinished()
-            intake.waiting += order.take(unfinished)
-            if not unfinished or (intake.waiting and not records):
+            self._take_in(records)
+            has_work = intake.waiting or self._pending.has_drops
+            if not reader.unfinished() or (has_work and not records):
                 break
+
+    def _take_in(self, records: list[Any]) -> None:
+        pending, order, intake = self._pending, self._order, self.intake
+        topic = self._settings.topics.corrections
+        if corrections := [record for record in records if record.topic == topic]:
+            pending.add(corrections)
+            while pending.has_drops and intake.waiting:  # Some may come after the drop.
+                message = intake.waiting.pop()
+                order.put_back(message.origin.partition, message)
+            records = [record for record in records if record.topic != topic]
+        self._decode(records)
+        holds = pending.holds if pending.has_drops else None
+        intake.waiting += order.take(self._reader.unfinished(), holds)
 
     def _decode(self, records: list[Any]) -> None:
         messages = []
         for record in records:
-            if record.topic == self._settings.topics.corrections:
-                self._corrections.append(record)
-                continue
             sent = record.timestamp / 1000 if record.timestamp >= 0 else time.time()
             messages.append(Message(record, sent, len(record.value or b""), self._items(record)))
         if self._embedder is not None:
@@ -183,29 +194,13 @@ class KafkaSource:
                     items.clear()
         return awaited
 
-    def _add_corrections(self, batch: StreamBatch) -> None:
-        """One that overtook its items waits, with those after it, for the input sent before it."""
-        waiting, state = self._corrections, self._state
-        early = (n for n, r in enumerate(waiting) if may_have_overtaken(r.value, batch, state))
-        due = next(early, len(waiting))
-        if due < len(waiting) and not self._awaited:
-            with suppress(KafkaError):  # It is asked again with the next batch.
-                self._awaited = self._reader.input_ends()
-        if self._awaited and self._reached(self._awaited):
-            due = len(waiting)
-        self._corrections = waiting[due:]
-        if not self._corrections:
-            self._awaited = {}
-        for record in waiting[:due]:
-            batch.add_correction(record, record.value, self._settings.spaced)
-
     def _offsets(self) -> Offsets:
         """In each partition, the first that has no answer yet."""
         offsets: Offsets = {}
         for place, offset in self._reader.positions.items():
             offsets.setdefault(place.topic, {})[place.partition] = offset
         unanswered = [message.origin for message in self.intake.waiting + self._order.heads()]
-        for record in reversed(unanswered + self._corrections):
+        for record in reversed(unanswered + self._pending.records):
             offsets[record.topic][record.partition] = record.offset
         return offsets
 

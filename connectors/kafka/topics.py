@@ -20,6 +20,8 @@ _DAY_MS = 86_400_000
 _USUAL_MESSAGE_BYTES = 1_048_588
 _JOURNAL_BYTES = PART_BYTES + 1_000  # With the key and Kafka's headers.
 _KEPT_A_MONTH = {"cleanup.policy": "delete", "retention.ms": 30 * _DAY_MS}
+# A drop's time places it among the input, so it must not come from the clock of someone's laptop.
+_CORRECTIONS = _KEPT_A_MONTH | {"message.timestamp.type": "LogAppendTime"}
 # Readers get a week to see every message; after that, each id's last one is enough.
 _OUTPUT = {"cleanup.policy": "compact", "min.compaction.lag.ms": 7 * _DAY_MS}
 # The service trims its journal itself. Small segments let the broker free what was trimmed.
@@ -84,7 +86,7 @@ def _prepare(admin: KafkaAdminClient, settings: KafkaSettings, address: str) -> 
         topics.output: (len(found[topics.input]["partitions"]), _OUTPUT),
         topics.events: (1, _KEPT_A_MONTH),
         topics.dead_letters: (1, _KEPT_A_MONTH | {"max.message.bytes": letter_bytes}),
-        topics.corrections: (1, _KEPT_A_MONTH),
+        topics.corrections: (1, _CORRECTIONS),
         topics.journal: (1, _JOURNAL),
     }
     create_missing(admin, wanted, replicas)

@@ -5,11 +5,12 @@ The client fetches and sends by a topic's name, so it notices neither.
 
 import logging
 import time
+from collections.abc import Callable
 
 from kafka import KafkaAdminClient, OffsetSpec, TopicPartition
 from kafka.errors import KafkaError
 
-from stream_cluster.connectors.kafka.clients import BrokerError, Clients, in_background, within
+from stream_cluster.connectors.kafka.clients import BrokerError, Clients, T, in_background, within
 from stream_cluster.connectors.kafka.settings import KafkaSettings
 from stream_cluster.connectors.kafka.topics import Layout, TopicFacts, describe, prepare_topics
 from stream_cluster.connectors.service.state import ServiceState
@@ -44,10 +45,24 @@ class Watch:
 
     def look(self) -> Layout | None:
         """The topics that are read, as they are now; None if that cannot be known."""
+        return self._ask(self._look)
+
+    def ends(self, places: list[TopicPartition]) -> dict[TopicPartition, int] | None:
+        """Asked here, as on the consumer's connection it would wait behind a fetch."""
+        wanted = dict.fromkeys(places, OffsetSpec.LATEST)
+        found = self._ask(lambda admin: admin.list_partition_offsets(wanted, "read_committed"))
+        return found and {place: end.offset for place, end in found.items()}
+
+    def close(self) -> None:
+        if self._admin is not None:
+            in_background(self._admin.close)
+        self._admin = None
+
+    def _ask(self, question: Callable[[KafkaAdminClient], T]) -> T | None:
         try:
             admin = self._admin = self._admin or self._clients.admin()
-            layout, self.trouble = within(_ANSWER_SECONDS, lambda: self._look(admin)), None
-            return layout
+            answer, self.trouble = within(_ANSWER_SECONDS, lambda: question(admin)), None
+            return answer
         except (KafkaError, BrokerError) as error:
             if self.trouble is None:
                 _log.warning("Waiting for the broker. %s", error)
@@ -55,11 +70,6 @@ class Watch:
             self.close()
             time.sleep(0.25)
             return None
-
-    def close(self) -> None:
-        if self._admin is not None:
-            in_background(self._admin.close)
-        self._admin = None
 
     def _look(self, admin: KafkaAdminClient) -> Layout:
         topics = self._settings.topics

@@ -161,11 +161,11 @@ def admit(
 
 
 def may_have_overtaken(value: bytes | None, batch: StreamBatch, state: ServiceState) -> bool:
-    """Whether a correction needs input that may be unread: the items it names, or all it drops."""
+    """Whether a correction names items that may be in the unread input."""
     try:
         space, correction = parse_addressed(value, state.engines.spaced)
         if correction is None:
-            return True
+            return False
         named = set(correction.item_ids)
         named.difference_update(item.id for item in batch.spaces.get(space, SpaceBatch()).accepted)
         return bool(named and named - _stored(state, space, list(named)).keys())
@@ -198,7 +198,7 @@ class _BatchBuilder:
         if item.action == "fault" or id is None:
             fault = item.reason
         elif kind is not None and isinstance(id, str) != (kind == "str"):
-            fault = id_kind_fault(id, kind)
+            fault = id_kind_fault(id, kind, self._space)
         elif item.action == "delete" and item.by_key and self._key_mismatches > 0:
             fault = NOT_THE_KEY
         elif item.action == "delete":
@@ -241,9 +241,9 @@ class _BatchBuilder:
                 "id; send the vector (in PostgreSQL, set REPLICA IDENTITY FULL)"
             )
         if len(vector) != shape.dimension:
-            return dimension_fault(len(vector), shape.dimension)
+            return dimension_fault(len(vector), shape.dimension, self._space)
         if item.model is not None and shape.model is not None and item.model != shape.model:
-            return model_fault(item.model, shape.model)
+            return model_fault(item.model, shape.model, self._space)
 
         if item.key_differs is not None:
             count = self._key_mismatches + (1 if item.key_differs else -1)

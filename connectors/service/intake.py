@@ -7,7 +7,7 @@ from stream_cluster.base.space_names import SpaceName
 from stream_cluster.connectors.service.admission import Message
 from stream_cluster.connectors.service.settings import ServiceSettings
 from stream_cluster.connectors.service.shape import FEW, VOTERS, Shape, ShapeRule
-from stream_cluster.connectors.service.space_shapes import Outnumbering, shapes_of
+from stream_cluster.connectors.service.space_shapes import shapes_of
 from stream_cluster.connectors.service.state import ServiceState
 
 _BATCH_BYTES = 16 << 20
@@ -20,10 +20,7 @@ _log = logging.getLogger(__name__)
 
 
 class NewShapeError(Exception):
-    """These spaces, or the only window, must be dropped before the next batch is taken."""
-
-    def __init__(self, spaces: list[SpaceName]) -> None:
-        self.spaces = spaces
+    """The window must be dropped before the next batch is taken."""
 
 
 class Intake:
@@ -31,7 +28,7 @@ class Intake:
         self.waiting: list[Message] = []
         self.blockage: str | None = None  # Why nothing is taken until an operator acts.
         self._rule, self._batch_size = ShapeRule(state, settings), settings.batch_size
-        self._state, self._settings, self._outnumbering = state, settings, Outnumbering(state)
+        self._state, self._settings = state, settings
         self._doubted_since: float | None = None
         self._decided = 0  # Messages at the front that are known to fit or to be strays.
 
@@ -53,20 +50,15 @@ class Intake:
             messages, shape = self._take_one_shape(most, behind, ended)
             return messages, {} if shape is None else {None: shape}
         messages = self._front(most)
-        shapes = shapes_of(messages, self._state, self._settings)
-        if not self._settings.keep_shape and (
-            spaces := self._outnumbering.giving_way(messages, shapes)
-        ):
-            raise NewShapeError(spaces)
         del self.waiting[: len(messages)]
-        return messages, shapes
+        return messages, shapes_of(messages, self._state, self._settings)
 
     def _take_one_shape(
         self, most: int, behind: bool, ended: bool
     ) -> tuple[list[Message], Shape | None]:
         rule, waiting = self._rule, self.waiting
         if waiting and not rule.established and rule.conflicts():
-            raise NewShapeError([None])
+            raise NewShapeError
         seen = waiting if self.in_doubt else waiting[: max(most, VOTERS)]
         tally = rule.tally([message.items for message in seen])
         decided = max(tally.decided, self._decided)
@@ -75,7 +67,7 @@ class Intake:
                 self._doubted_since = self._doubted_since or time.monotonic()
                 return [], tally.shape
             if rule.gives_way(tally):
-                raise NewShapeError([None])
+                raise NewShapeError
             quiet = ended or time.monotonic() > self._doubted_since + _QUIET_SECONDS
             if not (quiet and rule.refuse_unfollowed(tally)):
                 hopeless = (quiet and rule.established) or tally.others.total() > FEW

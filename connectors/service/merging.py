@@ -6,7 +6,7 @@ Nothing is passed on while a lane that has more to read might hold something ear
 import heapq
 import math
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 
 from stream_cluster.connectors.service.admission import Message
@@ -31,6 +31,11 @@ class TimeOrder:
         times.append(own if own is not None else times[-1] if times else -math.inf)
         self._messages[lane].append(message)
 
+    def put_back(self, lane: int, message: Message) -> None:
+        own = message.items[0].time if message.items else None
+        self._times[lane].appendleft(-math.inf if own is None else own)
+        self._messages[lane].appendleft(message)
+
     def needs_more(self, lane: int) -> bool:
         return len(self._times[lane]) < _LOOK_AHEAD
 
@@ -41,13 +46,17 @@ class TimeOrder:
     def heads(self) -> list[Message]:
         return [messages[0] for messages in self._messages.values() if messages]
 
-    def take(self, unfinished: Collection[int]) -> Iterator[Message]:
+    def take(
+        self, unfinished: Collection[int], stops_at: Callable[[Message], bool] | None = None
+    ) -> Iterator[Message]:
         """Messages in order, until one of the `unfinished` lanes must be read further."""
         if any(map(self.needs_more, unfinished)):
             return
         heap = sorted((self._time(lane), lane) for lane, times in self._times.items() if times)
         while heap:
             _, lane = heapq.heappop(heap)
+            if stops_at is not None and stops_at(self._messages[lane][0]):
+                continue
             self._times[lane].popleft()
             yield self._messages[lane].popleft()
             if lane in unfinished and self.needs_more(lane):

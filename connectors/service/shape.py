@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
+from stream_cluster.base.space_names import SpaceName
 from stream_cluster.connectors.decoding import Item
 from stream_cluster.connectors.service.settings import ServiceSettings
 from stream_cluster.connectors.service.state import ServiceState
@@ -43,24 +44,33 @@ class Shape(NamedTuple):
         return f"{self.dimension} dimensions and {_KIND_NAMES[self.id_kind]} as ids{model}"
 
 
-def dimension_fault(found: int, expected: int) -> str:
+def dimension_fault(found: int, expected: int, space: SpaceName = None) -> str:
+    whose, way = _whose_and_way_out(space)
     return (
-        f"its vector has {found} dimensions, but this stream's have {expected}; use the original "
-        "embedding model, or run another service for the new one"
+        f"its vector has {found} dimensions, but {whose} have {expected}; use the original "
+        f"embedding model, or {way} for the new one"
     )
 
 
-def model_fault(found: str, expected: str) -> str:
+def model_fault(found: str, expected: str, space: SpaceName = None) -> str:
+    whose, way = _whose_and_way_out(space)
     return (
-        f"it was embedded with the model {found!r}, but this stream's vectors come from "
-        f"{expected!r}; run another service for the new model, or pass --model-field none "
+        f"it was embedded with the model {found!r}, but {whose} vectors come from "
+        f"{expected!r}; {way} for the new model, or pass --model-field none "
         "if that field names something else"
     )
 
 
-def id_kind_fault(id: object, expected: str) -> str:
+def id_kind_fault(id: object, expected: str, space: SpaceName = None) -> str:
+    whose, _ = _whose_and_way_out(space)
     found = "a string" if isinstance(id, str) else "an integer"
-    return f"its id is {found}, but this stream's ids are {_KIND_NAMES[expected]}; use one kind"
+    return f"its id is {found}, but {whose} ids are {_KIND_NAMES[expected]}; use one kind"
+
+
+def _whose_and_way_out(space: SpaceName) -> tuple[str, str]:
+    if space is None:
+        return "this stream's", "run another service"
+    return "its space's", "drop the space to make way"
 
 
 @dataclass(slots=True)

@@ -1,7 +1,7 @@
 """With spaces, each has its own shape, and no message waits: one tenant must not stop the rest.
 
-An item of another shape than its space's is dead-lettered. A space of a few trial items gives way
-once another shape outnumbers them.
+An item of another shape than its space's is dead-lettered, however many come. A tenant's few items
+cannot be told from trial messages, so only a drop makes way for another shape.
 """
 
 from collections import Counter, defaultdict
@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from stream_cluster.base.space_names import SpaceName
 from stream_cluster.connectors.service.admission import Message
 from stream_cluster.connectors.service.settings import ServiceSettings
-from stream_cluster.connectors.service.shape import FEW, VOTERS, Shape, with_model
+from stream_cluster.connectors.service.shape import VOTERS, Shape, with_model
 from stream_cluster.connectors.service.state import ServiceState
 
 
@@ -26,32 +26,6 @@ def shapes_of(
             usual, _ = Counter(voters).most_common(1)[0]
             shapes[space] = with_model(usual._replace(model=usual.model or model), voters)
     return shapes
-
-
-class Outnumbering:
-    """Counts the items of other shapes that come for spaces which hold only a few."""
-
-    def __init__(self, state: ServiceState) -> None:
-        self._state = state
-        self._refused: dict[SpaceName, Counter[Shape]] = {}
-
-    def giving_way(
-        self, messages: list[Message], shapes: dict[SpaceName, Shape]
-    ) -> list[SpaceName]:
-        """The spaces to drop before these messages. If there are none, they count as taken."""
-        engines = self._state.engines
-        young = {space for space in shapes if 0 < engines.facts(space).items_seen <= FEW}
-        counts, losers = {}, []
-        for space, voters in _voters(messages, self._state).items() if young else ():
-            others = Counter(v for v in voters if space in young and not shapes[space].admits(v))
-            if others:
-                held = engines.facts(space).items_seen + len(voters) - others.total()
-                counts[space] = others + self._refused.pop(space, Counter())
-                if max(counts[space].values()) > held:
-                    losers.append(space)
-        if not losers:
-            self._refused |= counts
-        return losers
 
 
 def _voters(messages: list[Message], state: ServiceState) -> dict[SpaceName, list[Shape]]:

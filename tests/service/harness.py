@@ -85,7 +85,7 @@ class Pipeline:
                 "the new partitions",
             )
 
-    def send(self, messages, *, topic=None, partition=-1, **client):
+    def send(self, messages, *, topic=None, partition=-1, timestamp=0, **client):
         """Send (key, value), with headers or without; return each one's (partition, offset)."""
         producer = confluent_kafka.Producer(self._client | {"enable.idempotence": True} | client)
         producer.list_topics(topic or self.input, timeout=60)
@@ -103,6 +103,7 @@ class Pipeline:
                 partition,
                 on_delivery=delivered,
                 headers=dict(*headers),
+                timestamp=timestamp,
             )
             if number % 10_000 == 9_999:
                 producer.flush(120)
@@ -211,12 +212,12 @@ def assert_whole(pipeline, places, state_dir):
 class Process:
     """`stream-cluster` in a process of its own, killed when the block ends."""
 
-    def __init__(self, arguments, folder, program=("-m", "stream_cluster"), **variables):
+    def __init__(self, arguments, folder, program=("-m", "stream_cluster"), root=ROOT, **variables):
         self._log = Path(folder) / f"{uuid.uuid4().hex[:8]}.log"
         with self._log.open("wb") as output:
             self.popen = subprocess.Popen(
                 [sys.executable, *program, *map(str, arguments)],
-                cwd=ROOT,
+                cwd=root,
                 env=os.environ | variables,
                 stdout=output,
                 stderr=output,

@@ -1,6 +1,7 @@
 """A space for each tenant, on one topic."""
 
 import json
+import time
 from collections import defaultdict
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from stream_cluster import Engine, InputError, Spaces
+from stream_cluster.connectors.kafka.reader import Reader
 from tests.service.harness import Pipeline, replayed, tombstone, upsert, wait_for
 from tests.support import blob
 
@@ -153,21 +155,69 @@ def test_a_dropped_space_is_published_as_removed_and_then_erased(pipeline, servi
 
 
 def test_each_space_keeps_its_own_shape_and_holds_up_no_other(pipeline, service):
-    trial = of("new", [[1.0, 2.0, 3.0], [1.0, 2.0, 3.1]], 900)
-    places = pipeline.send([*trial, *of("a", blob(1, 30), model="one")])
+    places = pipeline.send([*of("small", blob(2, 2)), *of("a", blob(1, 30), model="one")])
     service.to_end(pipeline, *SPACED)
     places += pipeline.send(
         [
             *of("a", blob(1, 50), 100, model="two"),
             *of("b", blob(1, 30), model="two"),
-            *of("new", blob(2, 30)),
+            *of("small", blob(2, 30, dimension=8), 100),
             *of("one too many", blob(2, 1)),
         ]
     )
     service.to_end(pipeline, *SPACED, "--max-spaces", 3)
     pipeline.assert_each_answered_once(places)
     held = {space: set(labels) for space, labels in published(pipeline).items()}
-    assert held == {space: set(range(30)) for space in ("a", "b", "new")}
-    *models, (space, reason) = reasons(pipeline)
-    assert len(models) == 50 and all(s == "a" and "'one'" in why for s, why in models)
+    assert held == {"a": set(range(30)), "b": set(range(30)), "small": {0, 1}}
+    *shapes, (space, reason) = reasons(pipeline)
+    assert [space for space, _ in shapes] == ["a"] * 50 + ["small"] * 30
+    assert all("drop the space" in why for _, why in shapes) and "'one'" in shapes[0][1]
     assert space == "one too many" and "--max-spaces" in reason
+
+
+@pytest.mark.parametrize("batch_size", [7, 1000])
+def test_drops_that_are_read_late_erase_only_what_was_sent_before(broker, service, batch_size):
+    pipeline, drop = Pipeline(broker, 3), {"op": "drop", "space": "a"}
+    broker.create_topic(pipeline.corrections)
+    places = pipeline.send([*of("a", blob(1, 40)), *of("b", blob(1, 20))])
+    places += pipeline.send(of("a", blob(1, 1), 900), timestamp=int(time.time() + 3600) * 1000)
+    correct(pipeline, drop)
+    places += pipeline.send(of("a", blob(2, 30, dimension=8), 100), partition=0)
+    correct(pipeline, drop)
+    X = np.concatenate([blob(3, 15, dimension=16), blob(4, 15, dimension=16)])
+    places += pipeline.send([*of("a", X, 20), *of("b", blob(1, 5, draw=1), 20)])
+    correct(pipeline, {"op": "answer", "space": "a", "a": 20, "b": 49, "same": True})
+    service.to_end(pipeline, *SPACED, "--batch-size", batch_size)
+
+    pipeline.assert_each_answered_once(places)
+    assert reasons(pipeline) == []
+    labels = published(pipeline)
+    assert (set(labels["a"]), set(labels["b"])) == (set(range(20, 50)), set(range(25)))
+    assert labels["a"][20] == labels["a"][49]
+    assert sum(message["reason"] == "removed" for message in pipeline.read()) == 71
+
+
+def test_a_drop_is_not_overtaken_by_input_that_is_fetched_first(pipeline, service, monkeypatch):
+    fetch = Reader.fetch
+
+    def input_first(reader, wanted, *more):
+        return fetch(reader, [place for place in wanted if place in reader.inputs] or wanted, *more)
+
+    monkeypatch.setattr(Reader, "fetch", input_first)
+    pipeline.send(of("a", blob(1, 30)))
+    with service.running(pipeline, *SPACED):
+        pipeline.wait_for_answers(30)
+        correct(pipeline, {"op": "drop", "space": "a"})
+        pipeline.send(of("a", blob(2, 10, dimension=8), 100))
+        pipeline.wait_for_answers(40)
+    assert set(published(pipeline)["a"]) == set(range(100, 110))
+
+
+def test_what_the_memory_limit_takes_is_published_and_recovered(pipeline, service, tmp_path):
+    pipeline.send([*of("small", blob(1, 30)), *of("large", blob(2, 300), text="x" * 20_000)])
+    flags = (*SPACED, "--keep", "text", "--max-memory", "2MB", "--publish-expired")
+    service.to_end(pipeline, *flags, "--batch-size", 50)
+    service.to_end(pipeline, *flags, "--state-dir", tmp_path)
+    labels = published(pipeline)
+    assert labels == stored(tmp_path) and len(labels["small"]) == 30
+    assert 299 in labels["large"] and 60 < len(labels["large"]) < 100
