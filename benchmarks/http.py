@@ -3,6 +3,7 @@
 python -m benchmarks.http [latency] [page]
 """
 
+import gc
 import os
 import random
 import sys
@@ -10,7 +11,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from http.client import HTTPConnection
 from pathlib import Path
@@ -20,7 +21,7 @@ import orjson
 import psutil
 
 from benchmarks.datasets import SyntheticEmbeddings
-from benchmarks.measuring import run_parts, show
+from benchmarks.measuring import run_parts, seconds, show
 from stream_cluster import Engine
 from tests.server.running import Process
 
@@ -56,7 +57,7 @@ class Load:
         self._address, self._stream = service.url.removeprefix("http://"), stream
         self._server, self._local = psutil.Process(service.process.pid), threading.local()
         self._queries, self._etag = stream.queries, ""
-        self.page_builds = 0
+        self.page_updates, self.maps = 0, [""]
 
     def ask(self, method, path, body=None, **headers):
         if not hasattr(self._local, "connection"):
@@ -67,7 +68,7 @@ class Load:
         reply = self._local.connection.getresponse()
         content = reply.read()
         assert reply.status in (200, 304), content
-        return reply
+        return reply, content
 
     def write(self):
         rows = zip(*self._stream.take(PER_REQUEST), strict=True)
@@ -81,16 +82,37 @@ class Load:
         self.ask("GET", f"/api/items/t-{self._stream.taken - age}")
 
     def poll_page(self):
-        reply = self.ask("GET", "/api/page", **{"If-None-Match": self._etag})
-        self.page_builds += reply.status == 200
+        path = f"/api/page?drawing={self.maps[-1]}"
+        reply, content = self.ask("GET", path, **{"If-None-Match": self._etag})
         self._etag = reply.headers["ETag"]
+        if reply.status == 200:
+            self.page_updates += 1
+            if drawing := orjson.loads(content).get("drawing"):
+                self.maps.append(drawing["name"])
+            self.ask("GET", "/api/corrections")
 
-    def flat_out(self, seconds):
+    @contextmanager
+    def page_open(self):
+        def keep_open():
+            while not closed.is_set():
+                self.poll_page()
+                closed.wait(PAGE_POLL_SECONDS)
+
+        closed = threading.Event()
+        with ThreadPoolExecutor(1) as pool:
+            polling = pool.submit(keep_open)
+            try:
+                yield
+            finally:
+                closed.set()
+            polling.result()
+
+    def flat_out(self, duration):
         """Items per second, and the server's CPU seconds per item."""
         start, taken, cpu = time.monotonic(), self._stream.taken, self._cpu()
 
         def keep_writing(_):
-            while time.monotonic() < start + seconds:
+            while time.monotonic() < start + duration:
                 self.write()
 
         with ThreadPoolExecutor(WRITERS) as pool:
@@ -102,9 +124,9 @@ class Load:
         return sum(self._server.cpu_times()[:2])
 
 
-def at_rate(request, per_second, seconds):
+def at_rate(request, per_second, duration):
     """Latencies, counted from when each request was due, so that a stall counts for all."""
-    gaps = np.random.default_rng().exponential(1 / per_second, int(per_second * seconds))
+    gaps = np.random.default_rng().exponential(1 / per_second, int(per_second * duration))
 
     def timed(due):
         request()
@@ -136,6 +158,7 @@ def loaded_service():
     flags = ["--load", Path(scratch.name) / "saved", "--keep", "text"]
     with Process(Path(scratch.name), *flags) as service:
         load = Load(service, stream)
+        gc.freeze()  # Or the client's own collections would count as the server's delay.
         load.query()
         load.flat_out(SECONDS / 6)
         yield load
@@ -146,41 +169,41 @@ def latency():
     with loaded_service() as load:
         rate, _ = load.flat_out(SECONDS / 2)
         show("Items per second, flat out", rate)
-        rates = {
-            load.query: READS_PER_SECOND,
-            load.look_up: READS_PER_SECOND,
-            load.write: rate / 2 / PER_REQUEST,
-        }
-        with ThreadPoolExecutor() as pool:
-            timed = pool.map(at_rate, rates, rates.values(), [SECONDS] * len(rates))
-            for request, seconds in zip(rates, timed, strict=True):
-                median, tail, worst = np.percentile(1000 * seconds, [50, 99, 100])
-                detail = f"median {median:.0f}, worst {worst:.0f}, of {len(seconds):,}"
-                show(f"{request.__name__} at half load: 99th percentile, ms", tail, detail=detail)
+        at_half_load(load, rate)
+        with load.page_open():
+            at_half_load(load, rate, ", page open")
+
+
+def at_half_load(load, full_rate, case=""):
+    rates = {
+        load.query: READS_PER_SECOND,
+        load.look_up: READS_PER_SECOND,
+        load.write: full_rate / 2 / PER_REQUEST,
+    }
+    with ThreadPoolExecutor() as pool:
+        timed = pool.map(at_rate, rates, rates.values(), [SECONDS] * len(rates))
+        for request, taken in zip(rates, timed, strict=True):
+            median, tail, worst = np.percentile(1000 * taken, [50, 99, 100])
+            detail = f"median {median:.0f}, worst {worst:.0f}, of {len(taken):,}"
+            show(f"{request.__name__} at half load{case}: 99th percentile, ms", tail, detail=detail)
 
 
 def page():
-    with loaded_service() as load, ThreadPoolExecutor(1) as pool:
-        started = time.monotonic()
-        load.poll_page()
-        show("Seconds to open the page first", time.monotonic() - started)
-
-        def keep_open(closed):
-            while not closed.is_set():
-                load.poll_page()
-                closed.wait(PAGE_POLL_SECONDS)
-
+    with loaded_service() as load:
+        show("Seconds to open the page first", seconds(load.poll_page))
+        while not load.maps[-1]:  # The first map also loads libraries.
+            time.sleep(0.5)
+            load.poll_page()
+        load.page_updates, load.maps = 0, load.maps[-1:]
         figures = {False: [], True: []}
         for is_open in (False, True, True, False):  # So a steady drift of the machine cancels.
-            closed = threading.Event()
-            polling = pool.submit(keep_open, closed) if is_open else pool.submit(closed.wait)
-            figures[is_open].append(load.flat_out(SECONDS))
-            closed.set()
-            polling.result()
+            with load.page_open() if is_open else nullcontext():
+                figures[is_open].append(load.flat_out(SECONDS))
         rate, cpu = np.mean(figures[True], axis=0) / np.mean(figures[False], axis=0)
         rates = [[round(rate) for rate, _ in figures[is_open]] for is_open in (True, False)]
         show("Items per second with a page open, against none", rate, detail=f"{rates}")
-        show("CPU per item, likewise", cpu, detail=f"{load.page_builds - 1} updates of the page")
+        updates = f"{load.page_updates} updates and {len(load.maps) - 1} maps in {2 * SECONDS} s"
+        show("CPU per item, likewise", cpu, detail=updates)
 
 
 if __name__ == "__main__":
