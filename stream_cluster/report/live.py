@@ -134,7 +134,7 @@ class LivePage:
                 rows = rows[np.array([word in texts[row] for row in rows.tolist()], bool)]
         return self._columns(window, rows[-MAX_ITEMS:])
 
-    def questions(self, pairs: Sequence[tuple[ItemId, ItemId]]) -> bytes:
+    def pairs(self, pairs: Sequence[tuple[ItemId, ItemId]]) -> bytes:
         """The pairs' items, one pair after another. A pair that has lost an item is left out."""
         window, wanted = self._glance(), set(chain(*pairs))
         row_of = {id: row for row, id in enumerate(window.ids.tolist()) if id in wanted}
@@ -168,7 +168,7 @@ class LivePage:
         quotes = texts_of(window, rows[newest], self._text_field)
         for id, quote in zip(ids.tolist(), quotes, strict=True):
             bare[id]["quote"] = quote[:_QUOTE_CHARACTERS]
-        data |= {"clustersNow": now, "mapIsPending": drawn.sequence is None}
+        data["clustersNow"] = now
         gone = [row for row, cluster in enumerate(now) if cluster is None]
         return News(window.sequence, f'"{secrets.token_hex(8)}"', encoded(data), drawn, gone)
 

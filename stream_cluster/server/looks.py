@@ -135,6 +135,11 @@ def corrections(engine: Engine, _: None) -> list[dict[str, Any]]:
     return lasting(engine)
 
 
+def answered(engine: Engine, _: None) -> list[tuple[ItemId, ItemId]]:
+    with engine.internal.reading() as core:
+        return [(a, b) for a, b, _ in core.corrections.answers()]
+
+
 def _rows(core: Core, ids: list[ItemId]) -> Array:
     """Of those that are stored. An id of the other kind is not."""
     is_text = core.window.id_kind == "str"

@@ -94,9 +94,9 @@ def test_the_figures_do_not_wait_for_a_large_windows_map(monkeypatch):
     page = LivePage(lambda: glance(engine, None).contents(), contents)
     add(engine, 0, 30, "parcel")
     first = reply_of(page, engine)["figures"]
-    assert (first["total"], first["mapIsPending"]) == (30, True)
+    assert (first["total"], first["clustersNow"]) == (30, [])
     may_draw.release()
-    wait_for(lambda: not reply_of(page, engine)["figures"]["mapIsPending"])
+    wait_for(lambda: reply_of(page, engine)["figures"]["clustersNow"])
     name = reply_of(page, engine)["drawing"]["name"]
 
     add(engine, 1, 40, "refund")
@@ -135,7 +135,7 @@ def test_a_sampled_page_can_ask_for_the_rest(monkeypatch):
 def test_a_question_whose_item_has_left_is_not_asked():
     pairs = [("t251", "t0"), ("t1", "gone")]
     page = LivePage(samples.week, samples.week)
-    assert json.loads(page.questions(pairs))["id"] == ["t251", "t0"]
+    assert json.loads(page.pairs(pairs))["id"] == ["t251", "t0"]
 
 
 def test_an_empty_window_is_served_and_no_snapshot_is_kept():

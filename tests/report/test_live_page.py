@@ -213,12 +213,17 @@ def test_answering_a_question_and_undoing_it(page, server):
     assert page.texts("#taught li") == ["Nothing yet."]
 
 
-def test_the_scale_that_many_answers_teach_is_listed_in_words(reader, server):
+def test_answers_and_the_scale_that_they_teach_are_listed_in_words(reader, server, monkeypatch):
+    monkeypatch.setattr(live, "MOST_ITEMS", 15)
     for row in range(16):
         answer = {"op": "answer", "a": FIRST_ID + row, "b": FIRST_ID + row + 1, "same": True}
         server.post("/api/corrections", answer)
     listed = reader.open(server.url).wait(lambda: reader.texts("#taught .text"))
     assert listed[0] == "How broad clusters should be, learnt from 16 answers"
+    assert listed[1:] == [
+        f"“late parcel, case0x{row}” and “late parcel, case0x{row + 1}” belong together"
+        for row in range(16)
+    ]
 
 
 def test_a_refused_change_is_explained(page):

@@ -18,7 +18,7 @@ TOKENS = [
     ("acme-secret", Grant(space="acme")),
 ]
 OPEN = ("/healthz", "/readyz", "/livez")
-PAGE = ("/api/page", "/api/page/items", "/api/page/questions")
+PAGE = ("/api/page", "/api/page/items", "/api/page/questions", "/api/page/answered")
 
 
 @pytest.fixture(scope="module")

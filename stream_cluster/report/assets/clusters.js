@@ -65,7 +65,7 @@ class ClusterList {
     if (!data.total && !listed.length) {
       this.body.append(element("tr", {}, element("td", { colSpan: 3, className: "empty" }, "There are no items yet.")));
     }
-    byId("trend-period").textContent = `last ${data.trend.period}`;
+    byId("trend-period").textContent = data.total ? `last ${data.trend.period}` : "";
     Object.assign(byId("ended"), {
       hidden: !data.ended.length, ariaPressed: String(this.showsEnded), textContent: `Ended ${number(data.ended.length)}`,
     });

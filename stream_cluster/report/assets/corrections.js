@@ -72,7 +72,8 @@ function askRename(group) {
 }
 
 function askMerge(cluster) {
-  const others = [...new Set([...cluster.similar.map(clusterOf), ...data.clusters])].filter(({ id }) => id !== cluster.id);
+  const related = [...cluster.similar.map(clusterOf), ...cluster.themes.flatMap((theme) => theme.clusters)];
+  const others = [...new Set([...related, ...data.clusters])].filter(({ id }) => id !== cluster.id);
   const list = element("div", { className: "options", role: "radiogroup", ariaLabel: "Clusters" });
   const offer = (typed) => {
     const patterns = termsOf(typed).map((words) => patternOf(words, { unfinished: true }));

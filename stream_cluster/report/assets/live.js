@@ -55,7 +55,7 @@ class Updater {
     const isFirst = !data;
     show(raw);
     if (isFirst) this.addLiveViews();
-    this.taught.show(await service.corrections());
+    await this.taught.show(await service.corrections());
   }
 
   // Learns what the token allows. False while there is no space to show.

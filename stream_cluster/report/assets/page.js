@@ -10,10 +10,11 @@ class Heading {
       data.span && `${fullMoment(data.span[0])} to ${zonedMoment(data.span[1])}`,
       !service && `Report made on ${zonedMoment(data.made)}`,
     ]).join(" · ");
-    byId("map-note").textContent = data.mapIsPending ? "It is being drawn." : this.aboutTheMap();
+    byId("map-note").textContent = data.total ? this.aboutTheMap() : "";
   }
 
   aboutTheMap() {
+    if (!data.dots.length) return "It is being drawn.";
     const chosen = data.clusters.find(({ id }) => id === choice.cluster);
     return present([
       data.map === "literal" ? "The items at their own coordinates." : "Each dot is an item. Similar clusters lie close together.",

@@ -64,9 +64,14 @@ class TaughtList {
   constructor() {
     this.list = new LazyList(byId("taught-scroll"), byId("taught"));
     this.categories = [];
+    this.answered = new Map(); // The answers' items by id, which the map's sample may lack.
   }
 
-  show(corrections) {
+  async show(corrections) {
+    const ids = corrections.flatMap(({ withdraw: { op, a, b } }) => (op === "withdraw" ? [String(a), String(b)] : []));
+    if (ids.some((id) => !this.answered.has(id))) {
+      this.answered = new Map(itemsFrom(await service.get("page/answered")).map((item) => [item.id, item]));
+    }
     this.categories = corrections.filter(({ op }) => op === "teach").map(({ name }) => name);
     keepingFocus(() => this.list.show(corrections, (correction) => this.row(correction)));
     if (!corrections.length) byId("taught").append(element("li", { className: "empty" }, "Nothing yet."));
@@ -75,8 +80,7 @@ class TaughtList {
   subject({ op, name, clusters, items, same, withdraw }, key) {
     if (op === "answer" && withdraw.op === "forget") return [`How broad clusters should be, learnt from ${counted(items / 2, "answer")}`];
     if (op === "answer") {
-      data.itemById ??= new Map(data.items.map((item) => [item.id, item]));
-      const quote = (id) => `“${clip(itemLabel(data.itemById.get(String(id)) ?? { id }), 70)}”`;
+      const quote = (id) => `“${clip(itemLabel(this.answered.get(String(id)) ?? { id }), 70)}”`;
       return [`${quote(withdraw.a)} and ${quote(withdraw.b)} ${same ? "belong" : "do not belong"} together`];
     }
     const cluster = clusters.map(clusterOf).find(({ ended }) => !ended);

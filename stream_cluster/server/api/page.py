@@ -8,6 +8,7 @@ from fastapi.responses import HTMLResponse
 from pydantic import StringConstraints
 
 from stream_cluster.report.live import live_shell
+from stream_cluster.server import looks
 from stream_cluster.server.api.asking import Rights, Service, Space
 from stream_cluster.server.api.replies import reply
 from stream_cluster.server.api.views import SpaceViews
@@ -69,4 +70,10 @@ def items(
 def questions(backend: Service, views: SpaceViews, space: Space) -> Response:
     view, _ = views.open(space)
     pairs = backend.with_engine(space, lambda engine: engine.questions(_QUESTIONS))
-    return reply(view.page.questions(pairs))
+    return reply(view.page.pairs(pairs))
+
+
+@router.get("/api/page/answered")
+def answered(backend: Service, views: SpaceViews, space: Space) -> Response:
+    view, _ = views.open(space)
+    return reply(view.page.pairs(backend.at_engine(space, looks.answered, None, urgent=False)))
