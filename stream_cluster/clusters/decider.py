@@ -4,6 +4,7 @@ All that is kept here is a cache. After a load or a replay a new decider starts 
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from stream_cluster.clusters.method import GraphChange, Regrouping
 from stream_cluster.clusters.overview import Overview
 from stream_cluster.clusters.partition import Decisions, Partition
 from stream_cluster.clusters.refresh import Drawing, Frozen, Schedule, draws_in_batch
-from stream_cluster.clusters.views import FrozenGraph, LiveGraph
+from stream_cluster.clusters.views import FrozenGraph, LiveGraph, StillGraph
 from stream_cluster.compute.arrays import NO_SLOTS, distinct, where
 from stream_cluster.neighbors.found import Lists
 from stream_cluster.neighbors.graph import Relinked
@@ -31,6 +32,11 @@ from stream_cluster.window.keys import vector_keys
 
 _LEAST_SURVIVING = 0.25  # Of a background drawing's points, for it to still describe the window.
 _SET_APART_WITHIN = 4.0  # Further from granularity 1, a burst is not the scale that was asked for.
+
+
+def _copy(live: LiveGraph, settings: Settings) -> StillGraph | None:
+    """For a redraw beside the stream, unless the results are to repeat exactly."""
+    return None if settings.n_jobs == 1 or live.graph.space.exact else StillGraph(live)
 
 
 class Decider:
@@ -47,7 +53,9 @@ class Decider:
         self._method: AutoMethod | JoiningMethod = (
             JoiningMethod()
             if draws_in_batch(settings)
-            else AutoMethod(settings.granularity, settings.min_cluster_size)
+            else AutoMethod(
+                settings.granularity, settings.min_cluster_size, partial(_copy, live, settings)
+            )
         )
         self._identity = Identity(partition, live.weights, live.window.points.oldest_copy)
         self._overview = Overview(settings, live, partition, self._identity)
@@ -58,6 +66,17 @@ class Decider:
         if live.size:
             self._method.restart(live, partition.groups[:-1].copy())
             self._method.undrawn = partition.undrawn
+
+    @property
+    def has_result(self) -> bool:
+        """Whether work in the background has finished, and waits for a change to land in."""
+        redrawn = isinstance(self._method, AutoMethod) and self._method.has_result
+        return redrawn or self.schedule.finished
+
+    def close(self) -> None:
+        self.schedule.close()
+        if isinstance(self._method, AutoMethod):
+            self._method.close()
 
     def frozen(self) -> Frozen:
         threads = self._live.graph.workers.count

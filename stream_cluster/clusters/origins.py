@@ -12,7 +12,7 @@ import numpy as np
 
 from stream_cluster.base.results import Event
 from stream_cluster.base.types import Array, Floats
-from stream_cluster.clusters.auto.network import POINTS
+from stream_cluster.clusters.auto.loops import POINTS
 from stream_cluster.clusters.auto.outline import Outline
 
 _MEMORY = 8.0  # Turnovers of a cluster's items that its origin averages over.

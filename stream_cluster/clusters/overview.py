@@ -101,10 +101,10 @@ class Overview:
             if event.kind == "split":
                 before |= dict.fromkeys(event.others, before[event.cluster])
         outline = Outline.of(survey, labels)
-        fresh = np.sort(labels[self._arrived[survey.slots]])
+        fresh = np.sort(labels[self._arrived[survey.slots] & ~survey.left])
         arrived = np.searchsorted(fresh, outline.clusters, "right")
         arrived -= np.searchsorted(fresh, outline.clusters)
-        self._arrived[:], self._changes = False, 0
+        self._arrived[survey.live[~survey.left[survey.point_of]]], self._changes = False, 0
         if self._live.turnovers <= 0:  # Nothing has left yet, so no topic has.
             self._origins = Origins()
         moved = set(self._origins.left_behind(outline, arrived))

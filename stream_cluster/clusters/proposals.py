@@ -12,17 +12,9 @@ from stream_cluster.base.settings import Settings
 from stream_cluster.base.types import Array, Slots
 from stream_cluster.clusters.auto.drawing import redrawn
 from stream_cluster.clusters.auto.ladder import STEP
+from stream_cluster.clusters.auto.loops import INSIDE, POINTS, SQUARES
 from stream_cluster.clusters.auto.loyalty import LOYALTY
-from stream_cluster.clusters.auto.network import (
-    INSIDE,
-    POINTS,
-    SQUARES,
-    Network,
-    alone,
-    commonest,
-    renumbered,
-    samples,
-)
+from stream_cluster.clusters.auto.network import Network, alone, commonest, renumbered, samples
 from stream_cluster.clusters.auto.survey import Survey
 from stream_cluster.clusters.method import Graph
 from stream_cluster.compute.arrays import where

@@ -1,9 +1,7 @@
 """Redraw all clusters from a frozen window: on request, or on a schedule."""
 
 import logging
-import os
-import threading
-from concurrent.futures import Future
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,7 +14,7 @@ from stream_cluster.clusters.method import GraphChange
 from stream_cluster.clusters.proposals import improved_groups
 from stream_cluster.clusters.views import FrozenGraph
 from stream_cluster.compute.arrays import NO_SLOTS
-from stream_cluster.compute.cancelling import Cancelled, cancellation
+from stream_cluster.compute.background import Background
 from stream_cluster.compute.workers import serial_blas
 from stream_cluster.hierarchy.finch import merge_closest, start_of_cut
 
@@ -120,13 +118,12 @@ class Schedule:
         self._settings = settings
         self._changes = 0  # Items that came or were removed since the last refresh began.
         self._since_estimate = self._estimate = 0
-        self._running: Future[Drawing] | None = None
-        self._thread: threading.Thread | None = None
-        self._cancel, self._process = threading.Event(), os.getpid()
+        self._running: Background[Drawing | RefreshError] | None = None
+        self._latest = self._running  # It may still be stopping.
 
     @property
     def finished(self) -> bool:
-        return self._running is not None and self._running.done()
+        return self._running is not None and self._running.is_done
 
     def count(self, changes: int) -> None:
         self._changes += changes
@@ -152,48 +149,38 @@ class Schedule:
 
     def run_now(self, frozen: Frozen) -> Drawing | RefreshError:
         self.forget()
-        try:
-            return self._draw(frozen)
-        except RefreshError as error:
-            return _reported(error)
+        return self._attempt(frozen)
 
     def start(self, frozen: Frozen) -> None:
         self.forget()
-        running = self._running = Future()
-        cancel = self._cancel = threading.Event()
-
-        def run() -> None:
-            cancellation.set(cancel)
-            try:
-                running.set_result(self._draw(frozen))
-            except Cancelled:
-                pass
-            except RefreshError as error:
-                running.set_exception(_reported(error))
-            except Exception as error:  # A lost shard: `collect` raises it in the next change.
-                running.set_exception(error)
-
-        self._thread = threading.Thread(target=run, name="stream-cluster-refresh")
-        self._thread.start()
+        attempt = partial(self._attempt, frozen)
+        self._running = self._latest = Background(attempt, "stream-cluster-refresh")
 
     def collect(self) -> Drawing | RefreshError | None:
-        if self._process != os.getpid():  # Its thread stayed behind at a fork.
-            self._running, self._process = None, os.getpid()
-        if self._running is None or not self._running.done():
+        """Raises what else went wrong in the background, such as a lost shard."""
+        running = self._running
+        if running is None or not (running.is_done or running.is_lost):
             return None
-        running, self._running = self._running, None
-        error = running.exception()
-        return error if isinstance(error, RefreshError) else running.result()
+        self._running = self._latest = None
+        return None if running.is_lost else running.result()
 
     def forget(self) -> None:
         """A newer drawing is on its way, so a running one is of no use."""
         self._changes, self._running = 0, None
-        self._cancel.set()
+        if self._latest is not None:
+            self._latest.cancel()
 
     def close(self) -> None:
         self.forget()
-        if self._thread is not None:
-            self._thread.join()
+        if self._latest is not None:
+            self._latest.close()
+
+    def _attempt(self, frozen: Frozen) -> Drawing | RefreshError:
+        try:
+            return self._draw(frozen)
+        except RefreshError as error:
+            logging.getLogger("stream_cluster").warning("%s", error)
+            return error
 
     def _draw(self, frozen: Frozen) -> Drawing:
         settings, graph = self._settings, frozen.graph
@@ -203,8 +190,3 @@ class Schedule:
         drawing = draw(frozen, settings, None, n_clusters, self._estimate)
         self._estimate = int(drawing.groups.max()) + 1
         return drawing
-
-
-def _reported(error: RefreshError) -> RefreshError:
-    logging.getLogger("stream_cluster").warning("%s", error)
-    return error

@@ -14,14 +14,9 @@ from stream_cluster.base.results import Event
 from stream_cluster.base.types import Array, Labels, Slots
 from stream_cluster.clusters.auto import drawing, joins
 from stream_cluster.clusters.auto.ladder import STEP
+from stream_cluster.clusters.auto.loops import POINTS, SETTLED
 from stream_cluster.clusters.auto.loyalty import LOYALTY
-from stream_cluster.clusters.auto.network import (
-    POINTS,
-    SETTLED,
-    Network,
-    alone,
-    commonest,
-)
+from stream_cluster.clusters.auto.network import Network, alone, commonest
 from stream_cluster.clusters.auto.outline import Outline
 from stream_cluster.compute.arrays import weighted_median, where
 

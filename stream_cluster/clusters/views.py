@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_cluster.base.types import Floats, Labels, Metric, Slots
-from stream_cluster.compute.arrays import spans
+from stream_cluster.compute.arrays import spans, where
 from stream_cluster.compute.once import once
 from stream_cluster.compute.workers import Workers, serial_blas
 from stream_cluster.hierarchy.finch import numbered, upper_levels
@@ -50,6 +50,20 @@ class LiveGraph:
 
     def vectors(self, slots: Slots) -> Floats:
         return scaled(self.graph.space.take(slots), self.metric == "cosine")
+
+
+class StillGraph:
+    """A copy that keeps the slots' numbers."""
+
+    def __init__(self, live: LiveGraph) -> None:
+        self.metric, self.size, self.turnovers = live.metric, live.size, live.turnovers
+        self.weights, self.ranks = live.weights.copy(), live.ranks.copy()
+        self.neighbors, self.distances = live.neighbors.copy(), live.distances.copy()
+        self._stored = live.graph.space.freeze(where(self.weights > 0))
+        self._rows = np.cumsum(self.weights > 0, dtype=np.int32) - 1
+
+    def vectors(self, slots: Slots) -> Floats:
+        return scaled(self._stored.take(self._rows[slots]), self.metric == "cosine")
 
 
 class FrozenGraph:

@@ -101,6 +101,10 @@ class Core:
             )
         return self._decider
 
+    @property
+    def has_result(self) -> bool:
+        return self._decider is not None and self._decider.has_result
+
     def reconfigure(self, settings: Settings) -> None:
         self.workers.close()
         self.workers.count = thread_count(settings.n_jobs)
@@ -192,7 +196,7 @@ class Core:
 
     def _drop_decider(self) -> None:
         if self._decider is not None:
-            self._decider.schedule.close()
+            self._decider.close()
         self._decider = None
 
     @contextmanager

@@ -85,11 +85,9 @@ class Internal:
             return self.change(Operation(rows=rows, clock_limit=clock))
 
     def poll(self) -> Update | None:
-        """Land a background refresh that has finished."""
+        """Land a redraw or refresh that has finished in the background."""
         with self.changing() as core:
-            if core.settings.refresh_every is None or not core.decider.schedule.finished:
-                return None
-            return self.change(Operation())
+            return self.change(Operation()) if core.has_result else None
 
     def reconfigure(self, settings: Settings) -> None:
         """Items that a smaller window or age leaves out expire with the next change."""

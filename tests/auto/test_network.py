@@ -5,18 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
+from stream_cluster.clusters.auto.loops import COLUMNS, INSIDE, POINTS, SETTLED, SQUARES
 from stream_cluster.clusters.auto.nearest import nearest_rows
-from stream_cluster.clusters.auto.network import (
-    COLUMNS,
-    INSIDE,
-    POINTS,
-    SETTLED,
-    SQUARES,
-    Network,
-    alone,
-    commonest,
-    renumbered,
-)
+from stream_cluster.clusters.auto.network import Network, alone, commonest, renumbered
 
 every_seed = pytest.mark.parametrize("seed", range(6))
 

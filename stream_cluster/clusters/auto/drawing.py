@@ -9,16 +9,9 @@ from stream_cluster.clusters.auto import joins
 from stream_cluster.clusters.auto.hints import further, guidance
 from stream_cluster.clusters.auto.judge import Judge
 from stream_cluster.clusters.auto.ladder import STEP, climb
+from stream_cluster.clusters.auto.loops import POINTS, SQUARES
 from stream_cluster.clusters.auto.loyalty import LOYALTY
-from stream_cluster.clusters.auto.network import (
-    POINTS,
-    SQUARES,
-    Network,
-    alone,
-    commonest,
-    renumbered,
-    samples,
-)
+from stream_cluster.clusters.auto.network import Network, alone, commonest, renumbered, samples
 from stream_cluster.clusters.auto.survey import Survey
 from stream_cluster.clusters.method import Hints
 
@@ -26,16 +19,24 @@ from stream_cluster.clusters.method import Hints
 PULL = 0.7
 
 
-def redrawn(survey: Survey, granularity: float, hints: Hints | None = None) -> tuple[Slots, Array]:
-    """For each point, its group and the price that it was drawn at."""
+def redrawn(
+    survey: Survey, granularity: float, hints: Hints | None = None, known: Array | None = None
+) -> tuple[Slots, Array]:
+    """For each point, its group and the price that it was drawn at.
+
+    The prices are chosen anew unless some are `known`: by point, and 0 for the others.
+    """
     atoms, atom_of = survey.atoms, survey.atom_of
     if not survey.related.any():
-        return atom_of, np.ones(len(atom_of))
+        return atom_of, np.zeros(len(atom_of))
     judge, present = Judge(survey), survey.present[samples(atom_of)]
-    rungs, first = climb(survey)
-    shift = math.log(granularity**2, STEP)
-    heights = judge.heights(rungs, shift, guidance(survey, rungs, hints))
-    price = first * STEP ** np.clip(shift - heights, -100, 100)
+    if known is not None and known.any():
+        price = _by_group(survey.present, known)[present]
+    else:
+        rungs, first = climb(survey)
+        shift = math.log(granularity**2, STEP)
+        heights = judge.heights(rungs, shift, guidance(survey, rungs, hints))
+        price = first * STEP ** np.clip(shift - heights, -100, 100)
 
     parts = improved(atoms, present, price, LOYALTY)
     network = atoms.joined(parts)
@@ -48,6 +49,15 @@ def redrawn(survey: Survey, granularity: float, hints: Hints | None = None) -> t
     totals[:, SQUARES] = np.maximum(network.spread[parts[atom_of]], survey.nearest)
     fine = survey.points._replace(totals=totals).moved(parts[atom_of], price[atom_of], 0.0, LOYALTY)
     return commonest(fine, groups[atom_of], totals[:, POINTS])[fine], price[atom_of]
+
+
+def _by_group(groups: Slots, prices: Array) -> Array:
+    """The geometric mean of each group's known prices, or else of the window's."""
+    known = prices > 0
+    logs = np.log(prices[known], dtype=np.float64)
+    counts = np.bincount(groups, known)
+    sums = np.bincount(groups[known], logs, len(counts))
+    return np.asarray(np.exp(np.where(counts > 0, sums / np.maximum(counts, 1), logs.mean())))
 
 
 def improved(network: Network, groups: Slots, price: Array, loyalty: float) -> Slots:

@@ -6,16 +6,9 @@ from functools import partial
 import numpy as np
 
 from stream_cluster.base.types import Array, Slots
+from stream_cluster.clusters.auto.loops import INSIDE, POINTS, SPAN
 from stream_cluster.clusters.auto.nearest import nearest_rows
-from stream_cluster.clusters.auto.network import (
-    INSIDE,
-    POINTS,
-    SPAN,
-    Network,
-    alone,
-    renumbered,
-    samples,
-)
+from stream_cluster.clusters.auto.network import Network, alone, renumbered, samples
 from stream_cluster.compute.arrays import where
 from stream_cluster.neighbors.found import LIST_LENGTH
 

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from stream_cluster.base.types import Array, Slots
-from stream_cluster.clusters.auto.network import INSIDE, POINTS, SETTLED, SQUARES, alone
+from stream_cluster.clusters.auto.loops import INSIDE, POINTS, SETTLED, SQUARES
+from stream_cluster.clusters.auto.network import alone
 from stream_cluster.clusters.auto.scale import SAMPLE
 from stream_cluster.clusters.auto.survey import Survey
 from stream_cluster.compute.arrays import spans, spread, where
@@ -43,7 +44,6 @@ class Judge:
         self._power = SIZE_POWER * max(1 - 0.75 * LIST_LENGTH / len(survey.slots) ** 0.5, 0)
         self._curved = 0 if survey.scale.even else CURVE_POWER * survey.thinness
         self._even = survey.scale.even
-        self._sources = survey.atoms.sources
         self._vectors = survey.vectors(points)
         self._weights = np.sqrt(survey.copies[points])  # A copy says less than a new item.
         self._present_sizes = np.bincount(survey.present)[survey.present[points]]
@@ -105,10 +105,10 @@ class Judge:
 
     def _containment(self, groups: Slots) -> Array:
         """The share of its group's votes that stay inside it, for each point of the sample."""
-        atoms, own = self._atoms, groups[self._sources]
-        inside = np.bincount(groups, atoms.totals[:, INSIDE]) + 1e-9
-        kept = np.bincount(own, atoms.votes * (own == groups[atoms.targets]), len(inside))
-        shares = (inside + kept) / (inside + np.bincount(own, atoms.votes, len(inside)))
+        network = self._atoms._replace(sums=np.empty((self._atoms.nodes, 0), np.float32))
+        network = network.joined(groups)
+        inside = network.totals[:, INSIDE] + 1e-9
+        shares = inside / (inside + np.bincount(network.sources, network.votes, network.nodes))
         return np.asarray(shares[groups[self._atom_of]])
 
     def _silhouettes(self, rungs: list[Slots]) -> Array:

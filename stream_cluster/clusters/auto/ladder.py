@@ -1,7 +1,8 @@
 """A ladder of partitions from fine to coarse: the same search at an ever lower price."""
 
 from stream_cluster.base.types import Slots
-from stream_cluster.clusters.auto.network import POINTS, alone, samples
+from stream_cluster.clusters.auto.loops import POINTS
+from stream_cluster.clusters.auto.network import alone, samples
 from stream_cluster.clusters.auto.survey import ATOM_PRICE, Survey
 from stream_cluster.compute.arrays import weighted_median
 

@@ -1,23 +1,30 @@
 """The automatic method, batch by batch.
 
 Arrivals join their neighbours' group at once. All groups are redrawn whenever a fixed share of the
-window has changed, so the work per arrival does not grow with the window.
+window has changed, so the work per arrival does not grow with the window. A large window is redrawn
+from a copy, beside the stream, and the result lands in a later change.
 """
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from stream_cluster.base.types import NOISE, Floats, Slots
+from stream_cluster.base.types import NOISE, Array, Floats, Slots
 from stream_cluster.clusters.auto import votes
-from stream_cluster.clusters.auto.drawing import redrawn
-from stream_cluster.clusters.auto.loyalty import firmness
-from stream_cluster.clusters.auto.network import commonest
-from stream_cluster.clusters.auto.scale import SAMPLE, Scale
+from stream_cluster.clusters.auto.redraw import Redraw, Redrawn, caught_up
+from stream_cluster.clusters.auto.scale import SAMPLE, STRUCTURED, Scale
 from stream_cluster.clusters.auto.survey import Survey
 from stream_cluster.clusters.method import Graph, GraphChange, Regrouping
 from stream_cluster.compute.arrays import NO_SLOTS, distinct, grown, where
+from stream_cluster.compute.background import Background
 from stream_cluster.neighbors.found import LIST_LENGTH
 
 REDRAW_AFTER = 1 / 8  # Of the window. Redrawing more often costs time and gains little.
+
+# Choosing the scale is most of a redraw's work, and in a large window the choice changes slowly.
+JUDGE_AFTER = 1 / 2
+_ALWAYS_JUDGED = 4 * SAMPLE  # Points.
 
 
 def redraw_after(points: int) -> float:
@@ -30,32 +37,66 @@ def redraw_after(points: int) -> float:
     )
 
 
+class _Running(NamedTuple):
+    work: Background[Redrawn]
+    undrawn: int  # When it began, as is the next.
+    unused: int
+
+
 class AutoMethod:
-    def __init__(self, granularity: float, min_cluster_size: int) -> None:
+    def __init__(
+        self,
+        granularity: float,
+        min_cluster_size: int,
+        copy_of_graph: Callable[[], Graph | None] = lambda: None,
+    ) -> None:
+        """Redraws run beside the stream whenever `copy_of_graph` gives one."""
         self._granularity, self._smallest = granularity, min_cluster_size
+        self._copy_of_graph = copy_of_graph
         self._groups: Slots = NO_SLOTS
         self.undrawn = 0  # Saved, so that a program that loads for each batch redraws too.
         self._unused = self._drawn = 0  # Groups from `_drawn` on were founded since the redraw.
         self._scale: Scale | None = None
         self._survey: Survey | None = None
+        self._prices: Floats = np.empty(0, np.float32)
+        self._unjudged = 0  # Changes since the scale was chosen.
+        self._running: _Running | None = None
+        self._new: Array = np.empty(0, bool)  # Slots that came or went since that began.
+
+    @property
+    def has_result(self) -> bool:
+        """Whether the next update will land a redraw."""
+        return self._running is not None and self._running.work.is_done
 
     def update(self, graph: Graph, change: GraphChange) -> Regrouping:
         groups = self._groups = grown(self._groups, len(graph.weights), NOISE)
         groups[change.dropped] = NOISE
         if graph.size == 0:
             self._scale = None
+            self.close()
             return Regrouping(NO_SLOTS, NO_SLOTS)
-        self.undrawn += max(len(change.added), len(change.dropped), len(change.reweighted) // 2)
+        changes = max(len(change.added), len(change.dropped), len(change.reweighted) // 2)
+        self.undrawn += changes
+        self._unjudged += changes
+        self._prices = grown(self._prices, len(groups), 0)
+        self._prices[change.added] = 0
         moved = change.added if self._scale is None else self._join(graph, change.added)
-        if self._scale is None or self.undrawn >= redraw_after(graph.size) or change.urgent:
-            moved = distinct(np.concatenate([moved, self._redraw(graph, change)]))
-        return Regrouping(moved, groups[moved])
+        if len(redrawn := self._redraw_if_due(graph, change, changes)):
+            moved = distinct(np.concatenate([moved, redrawn]))
+        return Regrouping(moved, self._groups[moved])
 
     def restart(self, graph: Graph, groups: Slots) -> None:
+        self.close()
         live = where(graph.weights > 0)
-        self._groups, self.undrawn = groups, 0
+        self._groups, self.undrawn, self._prices = groups, 0, self._prices[:0]
         self._unused = self._drawn = int(groups.max(initial=NOISE)) + 1
         self._scale = Scale.of(graph, live, graph.distances[live, 0])
+
+    def close(self) -> None:
+        """Call off the redraw that may be running."""
+        running, self._running = self._running, None
+        if running is not None:
+            running.work.close()
 
     def place(self, graph: Graph, neighbors: Slots, distances: Floats) -> Slots:
         assert self._scale is not None
@@ -88,27 +129,60 @@ class AutoMethod:
         groups[near[drawn_in]] = wanted[drawn_in]
         return distinct(np.concatenate([arrivals, near[drawn_in]]))
 
-    def _redraw(self, graph: Graph, change: GraphChange) -> Slots:
+    def _redraw_if_due(self, graph: Graph, change: GraphChange, changes: int) -> Slots:
         """Returns the points whose group changed."""
-        held = firmness(graph)
-        held[change.added] = 0
-        survey = Survey(graph, self._groups, self._smallest, self._granularity, held)
-        groups = redrawn(survey, self._granularity, change.hints())[0][survey.point_of]
-        self._survey, self._scale, self.undrawn = survey, survey.scale, 0
-        old = self._groups[survey.live]
-        new = self._groups[survey.live] = _numbered_like(groups, old)
-        self._unused = self._drawn = int(new.max()) + 1
-        return np.asarray(survey.live[new != old])
+        due, running = redraw_after(graph.size), self._running
+        cannot_wait = self._scale is None or change.urgent
+        if running is not None:
+            self._new = grown(self._new, len(self._groups), False)
+            self._new[change.added] = self._new[change.dropped] = True
+            since = self.undrawn - running.undrawn
+            if cannot_wait or changes >= due or running.work.is_lost:
+                self.close()
+            elif running.work.is_done or since >= due:
+                return self._land(graph, running)
+            else:
+                return NO_SLOTS
+        if self.undrawn < due and not cannot_wait:
+            return NO_SLOTS
+        # A large batch deserves its own redraw. One that is overdue may never get to land.
+        cannot_wait = cannot_wait or changes > due / 2 or self.undrawn > 1.5 * due
+        if cannot_wait or (copy := self._copy_of_graph()) is None:
+            drawn = self._redraw(graph, change).run()
+            groups = np.full(len(self._groups), NOISE, np.int32)
+            groups[drawn.survey.live], self.undrawn = drawn.groups, 0
+            return self._adopt(drawn, groups)
+        work = Background(self._redraw(copy, change).run, "stream-cluster-redraw")
+        self._running = _Running(work, self.undrawn, self._unused)
+        self._new = np.zeros(len(self._groups), bool)
+        return NO_SLOTS
 
+    def _redraw(self, graph: Graph, change: GraphChange) -> Redraw:
+        hints, size = change.hints(), graph.size
+        keeps_scale = (
+            size > _ALWAYS_JUDGED
+            and hints is None
+            and self._unjudged < JUDGE_AFTER * size
+            and np.count_nonzero(self._groups >= self._drawn) < STRUCTURED * size  # New topics.
+            and self._prices.any()
+        )
+        self._unjudged *= bool(keeps_scale)
+        prices = self._prices.copy() if keeps_scale else None
+        groups = self._groups.copy()
+        return Redraw(graph, groups, change.added, prices, hints, self._granularity, self._smallest)
 
-def _numbered_like(groups: Slots, old: Slots) -> Slots:
-    """Groups keep the number that most of their points had, so that few moves are recorded."""
-    sizes = np.bincount(groups)
-    wanted = commonest(groups, old + 1, np.ones(len(old))) - 1
-    order = np.argsort(-sizes, kind="stable")
-    numbers = np.full(len(sizes), NOISE, np.int32)
-    kept, first = np.unique(wanted[order], return_index=True)
-    numbers[order[first]] = kept
-    free = np.setdiff1d(np.arange(len(sizes) + len(kept)), kept)
-    numbers[numbers < 0] = free[: np.sum(numbers < 0)]
-    return np.asarray(numbers[groups])
+    def _land(self, graph: Graph, running: _Running) -> Slots:
+        drawn, self._running = running.work.result(), None
+        drawn.survey.left = self._new[drawn.survey.slots]
+        self.undrawn -= running.undrawn
+        moved = self._adopt(drawn, caught_up(drawn, graph, self._groups, self._new, running.unused))
+        self._prices[self._new] = 0
+        return moved
+
+    def _adopt(self, drawn: Redrawn, groups: Slots) -> Slots:
+        moved, self._groups = where(groups != self._groups), groups
+        self._survey, self._scale = drawn.survey, drawn.survey.scale
+        self._prices[drawn.survey.live] = drawn.prices
+        self._drawn = int(drawn.groups.max()) + 1
+        self._unused = max(self._drawn, int(groups.max()) + 1)
+        return moved

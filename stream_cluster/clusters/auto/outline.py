@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cluster.base.types import Floats, Labels, Slots
+from stream_cluster.base.types import NOISE, Floats, Labels, Slots
 from stream_cluster.clusters.auto.network import Network, commonest
 from stream_cluster.clusters.auto.scale import SAMPLE, Scale
 from stream_cluster.clusters.auto.survey import Survey
@@ -22,9 +22,10 @@ class Outline(NamedTuple):
     @classmethod
     def of(cls, survey: Survey, labels: Labels) -> "Outline":
         """`labels` are those of the survey's points."""
-        ids, numbers = np.unique(labels, return_inverse=True)
+        ids, numbers = np.unique(np.where(survey.left, NOISE, labels), return_inverse=True)
+        weights = np.where(survey.left, 1e-9, 1.0)
         clusters, nodes = np.unique(
-            ids[commonest(survey.atom_of, numbers, np.ones(len(labels)))], return_inverse=True
+            ids[commonest(survey.atom_of, numbers, weights)], return_inverse=True
         )
         network = survey.atoms.joined(nodes.astype(np.int32))
         if clusters[0] < 0:

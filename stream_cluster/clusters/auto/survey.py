@@ -4,18 +4,8 @@ import numpy as np
 
 from stream_cluster.base.types import Array, Floats, Slots
 from stream_cluster.clusters.auto.copies import Lists, without_near_copies
-from stream_cluster.clusters.auto.network import (
-    COLUMNS,
-    POINTS,
-    SETTLED,
-    SPAN,
-    SQUARES,
-    Network,
-    add_rows,
-    alone,
-    renumbered,
-    samples,
-)
+from stream_cluster.clusters.auto.loops import COLUMNS, POINTS, SETTLED, SPAN, SQUARES, add_rows
+from stream_cluster.clusters.auto.network import Network, alone, renumbered, samples
 from stream_cluster.clusters.auto.scale import SAMPLE, Scale, half_squared
 from stream_cluster.clusters.auto.votes import votes_of
 from stream_cluster.clusters.method import Graph
@@ -67,6 +57,11 @@ class Survey:
         self.atom_of = self._atoms(prices)
         self.atom_prices = prices[samples(self.atom_of)]
         self.atoms = self._measured()
+        self.left = np.zeros(len(self.slots), bool)  # Set by whoever uses it in a later change.
+
+    def forget_points(self) -> None:
+        """Their network is most of its size, and only a redraw needs it."""
+        del self.points
 
     def vectors(self, points: Slots | slice) -> Floats:
         """From the centre, in units that make the typical distance 1."""
@@ -101,12 +96,10 @@ class Survey:
 
     def _measured(self) -> Network:
         atoms, dimension = self.points.joined(self.atom_of), len(self.scale.centre)
-        sums, squares = np.zeros((atoms.nodes, dimension), np.float32), np.empty(len(self.slots))
-        for span in spans(len(self.slots), block_rows(dimension) // 8):
-            vectors = self.vectors(span)
-            add_rows(sums, self.atom_of[span], vectors)
-            squares[span] = np.einsum("ij,ij->i", vectors, vectors)
-        atoms.totals[:, SQUARES] = np.bincount(self.atom_of, squares)
+        sums, squares = np.zeros((atoms.nodes, dimension), np.float32), np.zeros(atoms.nodes)
+        for span in spans(len(self.slots), block_rows(dimension) // 16):
+            add_rows(sums, squares, self.atom_of[span], self.vectors(span))
+        atoms.totals[:, SQUARES] = squares
         return atoms._replace(sums=sums)
 
 

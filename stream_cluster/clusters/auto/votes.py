@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from stream_cluster.base.types import NOISE, Floats, Slots
+from stream_cluster.base.types import NOISE, Array, Floats, Slots
 from stream_cluster.clusters.auto.scale import Scale
-from stream_cluster.compute.kernels import kernel, step
+from stream_cluster.compute.kernels import bare_kernel, step
 from stream_cluster.neighbors.found import LIST_LENGTH
 
 # Even along a line, the sixth neighbour is this many times as far as the fifth once in 250 lists.
@@ -16,7 +16,8 @@ _GAP = 3.0
 def votes_of(scale: Scale, neighbors: Slots, distances: Floats, window: Floats) -> Floats:
     """For lists whose entries are rows of `window`, which holds the entries' own distances."""
     votes = np.zeros(distances.shape, np.float32)
-    _weigh(neighbors, distances, window, scale.cosine, scale.unrelated, scale.copy, votes)
+    reaches = np.zeros(len(window) if neighbors.size > len(window) else 0)  # Worth remembering?
+    _weigh(neighbors, distances, window, scale.cosine, scale.unrelated, scale.copy, reaches, votes)
     return votes
 
 
@@ -47,7 +48,7 @@ def _is_gap(lengths: Floats, place: int, copy: float) -> bool:
     return bool(last * last > copy and lengths[place] > _GAP * last)
 
 
-@kernel
+@bare_kernel
 def _weigh(
     neighbors: Slots,
     distances: Floats,
@@ -55,6 +56,7 @@ def _weigh(
     cosine: bool,
     unrelated: float,
     copy: float,
+    reaches: Array,
     votes: Floats,
 ) -> None:
     """Shares fall off from the nearest entry, by a factor of e at the list's mean distance.
@@ -77,9 +79,11 @@ def _weigh(
             total += votes[row, place]
         for place in range(count):
             distance, other = _half_squared(distances[row, place], cosine), neighbors[row, place]
-            counts = distance < unrelated and (
-                distance <= copy or distance <= _reach(window, other, cosine, copy)
-            )
+            reach = reaches[other] if len(reaches) else 0.0
+            reach = reach or _reach(window, other, cosine, copy)
+            if len(reaches):
+                reaches[other] = reach
+            counts = distance < unrelated and distance <= max(copy, reach)
             votes[row, place] = votes[row, place] / total if counts else 0.0
 
 
@@ -103,21 +107,38 @@ def _favourite(groups: Slots, neighbors: Slots, votes: Floats, quorum: float) ->
     return best if placed >= quorum * cast else NOISE
 
 
-@kernel
 def favourites(groups: Slots, neighbors: Slots, votes: Floats) -> Slots:
     chosen = np.empty(len(neighbors), np.int32)
-    for row in range(len(neighbors)):
-        chosen[row] = _favourite(groups, neighbors[row], votes[row], 0.0)
+    _choose(groups, neighbors, votes, chosen)
     return chosen
 
 
-@kernel
+@bare_kernel
+def _choose(groups: Slots, neighbors: Slots, votes: Floats, chosen: Slots) -> None:
+    for row in range(len(neighbors)):
+        chosen[row] = _favourite(groups, neighbors[row], votes[row], 0.0)
+
+
 def join(groups: Slots, slots: Slots, neighbors: Slots, votes: Floats, unused: int) -> int:
     """Give arrivals the group that they vote for. Returns the next group number that is unused.
 
     Those that mostly list each other found a group, which takes in all that they lead to.
     """
-    waiting, count, before = np.arange(len(slots)), len(slots), -1
+    waiting = np.arange(len(slots))
+    return _join(groups, slots, neighbors, votes, unused, waiting, waiting.copy())
+
+
+@bare_kernel
+def _join(
+    groups: Slots,
+    slots: Slots,
+    neighbors: Slots,
+    votes: Floats,
+    unused: int,
+    waiting: Array,
+    stack: Array,
+) -> int:
+    count, before = len(slots), -1
     while count != before:
         before, count = count, 0
         for place in range(before):
@@ -128,7 +149,6 @@ def join(groups: Slots, slots: Slots, neighbors: Slots, votes: Floats, unused: i
                 count += 1
     for place in range(count):
         groups[slots[waiting[place]]] = -2 - waiting[place]  # Says which row it is.
-    stack = np.empty(count, np.int64)
     for place in range(count):
         if groups[slots[waiting[place]]] >= 0:
             continue
