@@ -1,5 +1,6 @@
 """Small array helpers."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,16 +10,26 @@ from stream_cluster.base.types import Array, Slots
 from stream_cluster.compute.cancelling import stop_if_cancelled
 
 NO_SLOTS: Slots = np.empty(0, np.int32)
+_CACHE_LINE = 64
 
 
 def grown(array: Array, length: int, fill: Any) -> Array:
     """The array itself if it is long enough, else a copy padded with `fill`."""
     if len(array) >= length:
         return array
-    longer = np.empty((length, *array.shape[1:]), array.dtype)
+    longer = _on_cache_lines((length, *array.shape[1:]), array.dtype)
     longer[: len(array)] = array
     longer[len(array) :] = fill
     return longer
+
+
+def _on_cache_lines(shape: tuple[int, ...], dtype: np.dtype) -> Array:
+    """numpy starts an array within a line, where a row of one line would take two loads."""
+    row = math.prod(shape[1:]) * dtype.itemsize
+    if row == 0 or row % _CACHE_LINE or dtype.hasobject:
+        return np.empty(shape, dtype)
+    memory = np.empty(shape[0] * row + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
 
 
 def where(mask: Array) -> Slots:

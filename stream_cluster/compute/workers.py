@@ -97,7 +97,11 @@ class Workers:
                     helper.result()
         return [results[number] for number, _ in numbered]
 
-    def start(self, run: Callable[[], None]) -> Future[None]:
+    def beside(self, run: Callable[[], Result], is_worth_it: bool) -> Callable[[], Result]:
+        """Start it on another thread if there is one. Call what is returned for its result."""
+        return self.start(run).result if self.count > 1 and is_worth_it else run
+
+    def start(self, run: Callable[[], Result]) -> Future[Result]:
         """Run beside the caller. Only for more than one worker."""
         if self._pool is None or self._process != os.getpid():  # Threads do not survive a fork.
             self._pool = ThreadPoolExecutor(self.count - 1, thread_name_prefix="stream-cluster")

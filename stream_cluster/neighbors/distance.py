@@ -77,7 +77,8 @@ def _prefetch_line(_: Any, address: Any) -> Any:
         pointer, flag = cgutils.voidptr_t, cgutils.int32_t
         shape = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
         prefetch = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        builder.call(prefetch, [builder.inttoptr(arguments[0], pointer), flag(0), flag(3), flag(1)])
+        # Into the second-level cache, which can wait for more lines at once than the first.
+        builder.call(prefetch, [builder.inttoptr(arguments[0], pointer), flag(0), flag(2), flag(1)])
         return context.get_dummy_value()
 
     return types.void(types.int64), emit

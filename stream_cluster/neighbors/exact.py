@@ -11,13 +11,15 @@ import numpy as np
 from stream_cluster.base.conversions import kernel_ready
 from stream_cluster.base.types import Array, Floats, Metric, Slots
 from stream_cluster.compute.arrays import spans
-from stream_cluster.compute.kernels import bare_kernel
+from stream_cluster.compute.kernels import bare_kernel, step
 from stream_cluster.compute.workers import Workers
 from stream_cluster.neighbors.distance import Located, exact_distance, locate, squared_lengths
 from stream_cluster.neighbors.found import Lists, Offers
 
 _QUERY_ROWS = 256
 _TARGET_ROWS = 4096
+_BLOCK_ROWS = 128
+_STRETCH = 32  # Targets that are ruled out together, with vector instructions.
 _UNDERFLOW = 1e-35
 
 
@@ -50,7 +52,19 @@ def compare(
     offers = Offers.room_for(0 if reach is None else products.size)
     if reach is None:
         reach = np.zeros(len(targets.names), np.float32)
-    return offers.first(_sift(products, queries, targets, ranks, reach, lists, offers))
+    return offers.first(_sift(products, queries, targets, ranks, reach, lists, offers, -1))
+
+
+def lower_products(vectors: Floats) -> list[Floats]:
+    """Blocks of rows, each multiplied with the rows up to its last: half of all the products."""
+    return [vectors[span] @ vectors[: span.stop].T for span in spans(len(vectors), _BLOCK_ROWS)]
+
+
+def introduce(products: list[Floats], side: Side, ranks: Slots, lists: Lists) -> None:
+    """Improve the lists of some vectors with each other, given their `lower_products`."""
+    reach, offers = lists.distances[:, -1].copy(), Offers.room_for(0)
+    for block in products:
+        _sift(block, side, side, ranks, reach, lists, offers, block.shape[1] - len(block))
 
 
 def nearest_rows(
@@ -82,6 +96,31 @@ def first_neighbors(X: Floats, metric: Metric) -> Slots:
     return nearest_rows(X, metric, 1).neighbors[:, 0]
 
 
+@step
+def _insert(lists: Lists, row: int, name: np.int32, distance: np.float32, ranks: Slots) -> None:
+    neighbors, distances = lists
+    last = neighbors.shape[1] - 1
+    place = last + 1
+    while place > 0 and (
+        distance < distances[row, place - 1]
+        or (
+            distance == distances[row, place - 1] and ranks[name] < ranks[neighbors[row, place - 1]]
+        )
+    ):
+        place -= 1
+        if place < last:
+            neighbors[row, place + 1] = neighbors[row, place]
+            distances[row, place + 1] = distances[row, place]
+    if place <= last:
+        neighbors[row, place], distances[row, place] = name, distance
+
+
+@step
+def _is_beyond(floors: float, product: float, bound: np.float32, cosine: bool) -> bool:
+    wide = np.float64(bound)
+    return bool(floors - product > wide * (2.0 if cosine else wide))
+
+
 @bare_kernel
 def _sift(
     products: Floats,
@@ -91,38 +130,35 @@ def _sift(
     reach: Floats,
     lists: Lists,
     offers: Offers,
+    first_row: int,
 ) -> int:
-    neighbors, distances = lists
-    cosine, last, count = queries.located.cosine, neighbors.shape[1] - 1, 0
-    for row in range(products.shape[0]):
+    """Given a `first_row`, the targets are the queries: each pair fills both lists, not offers."""
+    cosine, last, count = queries.located.cosine, lists.neighbors.shape[1] - 1, 0
+    floors, scales, mutual = targets.floor, targets.located.scale, first_row >= 0
+    for line in range(products.shape[0]):
+        row = line + max(first_row, 0)
         floor, twice_scale = queries.floor[row], 2.0 * queries.located.scale[row]
-        worst = distances[row, last]
-        for column in range(products.shape[1]):
-            product = products[row, column] * twice_scale * targets.located.scale[column]
-            bound = np.float64(max(worst, reach[column]))
-            if floor + targets.floor[column] - product > bound * (2.0 if cosine else bound):
-                continue
-            name = targets.names[column]
-            if name < 0 or name == queries.names[row]:
-                continue
-            distance = exact_distance(queries.located, row, targets.located, column)
-            if distance < reach[column]:
-                offers.queries[count], offers.targets[count] = row, name
-                offers.distances[count] = distance
-                count += 1
-            place = last + 1
-            while place > 0 and (
-                distance < distances[row, place - 1]
-                or (
-                    distance == distances[row, place - 1]
-                    and ranks[name] < ranks[neighbors[row, place - 1]]
-                )
-            ):
-                place -= 1
-                if place < last:
-                    neighbors[row, place + 1] = neighbors[row, place]
-                    distances[row, place + 1] = distances[row, place]
-            if place <= last:
-                neighbors[row, place], distances[row, place] = name, distance
-                worst = distances[row, last]
+        worst, end = lists.distances[row, last], row if mutual else products.shape[1]
+        for start in range(0, end, _STRETCH):
+            stop, beyond = min(start + _STRETCH, end), 0
+            for at in range(np.uint64(start), np.uint64(stop)):
+                product = products[line, at] * twice_scale * scales[at]
+                beyond += _is_beyond(floor + floors[at], product, max(worst, reach[at]), cosine)
+            for column in range(start, stop if beyond < stop - start else start):
+                product = products[line, column] * twice_scale * scales[column]
+                if _is_beyond(floor + floors[column], product, max(worst, reach[column]), cosine):
+                    continue
+                name = targets.names[column]
+                if name < 0 or name == queries.names[row]:
+                    continue
+                distance = exact_distance(queries.located, row, targets.located, column)
+                _insert(lists, row, name, distance, ranks)
+                worst = lists.distances[row, last]
+                if mutual:
+                    _insert(lists, column, queries.names[row], distance, ranks)
+                    reach[row], reach[column] = worst, lists.distances[column, last]
+                elif distance < reach[column]:
+                    offers.queries[count], offers.targets[count] = row, name
+                    offers.distances[count] = distance
+                    count += 1
     return count

@@ -8,14 +8,14 @@ from stream_cluster.base.types import Floats, Slots
 from stream_cluster.compute.arrays import NO_SLOTS, distinct, spans
 from stream_cluster.compute.workers import Workers
 from stream_cluster.neighbors.distance import locate
-from stream_cluster.neighbors.exact import Side, compare
+from stream_cluster.neighbors.exact import Side, introduce, lower_products
 from stream_cluster.neighbors.found import LIST_LENGTH, Lists
 from stream_cluster.neighbors.links import LinkArrays, Links
 from stream_cluster.neighbors.space import Space
 
 # Arrivals are compared with each other exactly, this many at a time.
 _ARRIVALS_AT_ONCE = 1024
-_ROWS_PER_TASK = 256
+_WORTH_A_TASK = 256  # Rows.
 
 
 class Relinked(NamedTuple):
@@ -82,21 +82,16 @@ class NeighborGraph:
         return lists
 
     def _link(self, slots: Slots, vectors: Floats, ranks: Slots, met: Floats) -> Slots:
+        # No search of the window lets arrivals find each other.
+        products = self.workers.beside(lambda: lower_products(vectors), len(slots) >= _WORTH_A_TASK)
         lists, offers = self.space.search(vectors, np.full(len(slots), -1, np.int32), ranks)
         met[:] = lists.distances
         if len(slots) > 1:
-            self._introduce(slots, vectors, ranks, lists)
+            side = Side.of(vectors, locate(vectors, self._cosine), slots)
+            introduce(products(), side, ranks, lists)
         if self.size < LIST_LENGTH:  # Too few came before to compare an arrival with.
             met[:] = lists.distances
         self.links.adopt(slots, lists)
         self.space.add(slots, vectors)  # First, so that indexing runs beside the offers.
         self.size += len(slots)
         return self.links.offer(slots, offers)
-
-    def _introduce(self, slots: Slots, vectors: Floats, ranks: Slots, lists: Lists) -> None:
-        """Let arrivals find each other, which no search of the window can do."""
-        side = Side.of(vectors, locate(vectors, self._cosine), slots)
-        self.workers.map(
-            lambda s: compare(vectors[s] @ vectors.T, side.part(s), side, ranks, lists.part(s)),
-            spans(len(slots), _ROWS_PER_TASK),
-        )

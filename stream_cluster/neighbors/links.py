@@ -12,12 +12,14 @@ import numpy as np
 from stream_cluster.base.types import Array, Floats, Slots
 from stream_cluster.compute.arrays import grown, spans
 from stream_cluster.compute.kernels import bare_kernel, step
+from stream_cluster.neighbors.distance import prefetch_row
 from stream_cluster.neighbors.found import LIST_LENGTH, Lists, Offers
 
 _LAST = LIST_LENGTH - 1
 _SHORTEST = 8  # Shorter lists make a poor graph.
 _REACH_PER_LOSS = 1.03  # A list that loses an entry takes offers from this much further.
 _POOL_FULL = -1
+_AHEAD = 8  # Offers, for which memory is asked before it is needed.
 
 
 class Followers(NamedTuple):
@@ -154,6 +156,8 @@ def _unfollow(followers: Followers, leader: int, follower: int) -> None:
 
 @step
 def _clear(links: LinkArrays, followers: Followers, slot: int) -> None:
+    for leader in links.neighbors[slot]:
+        prefetch_row(followers.pool, followers.start[leader])
     for place in range(LIST_LENGTH):
         if links.neighbors[slot, place] >= 0:
             _unfollow(followers, links.neighbors[slot, place], slot)
@@ -172,6 +176,9 @@ def _follow_all(links: LinkArrays, followers: Followers) -> None:
 def _adopt(links: LinkArrays, followers: Followers, slots: Slots, lists: Lists) -> None:
     for row in range(len(slots)):
         slot = slots[row]
+        for leader in lists.neighbors[min(row + 1, len(slots) - 1)]:
+            prefetch_row(followers.pool, followers.start[leader] + followers.used[leader])
+            prefetch_row(followers.room, leader)
         _clear(links, followers, slot)
         for place in range(LIST_LENGTH):
             links.neighbors[slot, place] = lists.neighbors[row, place]
@@ -188,6 +195,13 @@ def _offer(
     neighbors, distances, reach, horizon = links
     count = 0
     for number in range(len(offers.targets)):
+        ahead = offers.targets[min(number + 2 * _AHEAD, len(offers.targets) - 1)]
+        prefetch_row(neighbors, ahead)
+        prefetch_row(distances, ahead)
+        prefetch_row(horizon, ahead)
+        ahead = neighbors[offers.targets[min(number + _AHEAD, len(offers.targets) - 1)], _LAST]
+        prefetch_row(followers.pool, followers.start[ahead])
+        prefetch_row(followers.used, ahead)
         target, distance = offers.targets[number], offers.distances[number]
         if distance >= reach[target]:
             continue
@@ -218,6 +232,9 @@ def _unlink(links: LinkArrays, followers: Followers, slots: Slots, changed: Slot
     neighbors, distances, reach, _ = links
     count = 0
     for slot in slots:
+        for entry in range(followers.used[slot]):
+            prefetch_row(neighbors, followers.pool[followers.start[slot] + entry])
+            prefetch_row(distances, followers.pool[followers.start[slot] + entry])
         _clear(links, followers, slot)
         for entry in range(followers.used[slot]):
             follower, kept = followers.pool[followers.start[slot] + entry], 0

@@ -4,6 +4,7 @@ Links are followed both ways, because a lonely point is in nobody's list. Every 
 offered the query, if that is near enough to enter its list.
 """
 
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -21,14 +22,16 @@ _ALWAYS_EXPANDED = 16
 _BEAM = 96
 _NEARLY_AS_CLOSE = 1.5  # As a ratio of squared distances.
 
+_EXPANDED_AT_ONCE = 4  # So that their waits for memory overlap.
 _MAX_FOLLOWERS = 48  # Of one hub.
 _MAX_VISITS = 2048
 _MAX_OFFERS = 128  # Per query.
 _SEEN_BITS = 1 << 19  # In a larger window slots share bits, and under one in 1,000 is passed over.
 _COARSEST = 0.06  # A sketch whose margin is a larger share of the distance cannot steer.
+_NOBODY = 0x7F80_0000_0000_0001  # In the beam: infinitely far, and expanded.
 _PREFETCHED_FLOATS = 384
-_SKETCHES_AHEAD = 8
-_VECTORS_AHEAD = 2
+_SKETCHES_AHEAD = 16
+_VECTORS_AHEAD = 4
 
 
 class _Trail(NamedTuple):
@@ -39,15 +42,17 @@ class _Trail(NamedTuple):
     distance: Floats  # Per visit.
     least: Floats  # What the distance is at least; equal to it once it has been measured.
     doubts: Slots  # The visits to measure next.
-    best: Slots  # The beam, nearest first.
-    nearness: Floats
-    expanded: Slots
+    beam: Array  # Nearest first: a distance's bits, a slot, and a bit for "expanded" in one int64.
 
     @classmethod
     def blank(cls) -> "_Trail":
-        length = _MAX_VISITS + LIST_LENGTH + _MAX_FOLLOWERS
-        a, b = np.empty((4, length), np.int32), np.empty((3, length), np.float32)
-        return cls(np.zeros(_SEEN_BITS // 8, np.uint8), a[0], b[0], b[1], a[1], a[2], b[2], a[3])
+        length = _MAX_VISITS + _EXPANDED_AT_ONCE * (LIST_LENGTH + _MAX_FOLLOWERS)
+        a, b = np.empty((2, length), np.int32), np.empty((2, length), np.float32)
+        seen, beam = np.zeros(_SEEN_BITS // 8, np.uint8), np.empty(_BEAM, np.int64)
+        return cls(seen, a[0], b[0], b[1], a[1], beam)
+
+
+_scratch = threading.local()  # A walk leaves its trail blank, so each thread needs only one.
 
 
 def walk(
@@ -62,7 +67,9 @@ def walk(
     """Fill `lists`, which start empty. No query finds its `own` slot; seeds of -1 are skipped."""
     offers = Offers.room_for(len(own) * _MAX_OFFERS)
     terrain = points, sketches, links.arrays, links.followers
-    scratch = sketches.new_probe(), _Trail.blank()
+    if not hasattr(_scratch, "trail"):
+        _scratch.trail = _Trail.blank()
+    scratch = sketches.new_probe(), _scratch.trail
     return offers.first(_walk(queries, own, seeds, *terrain, *scratch, lists, offers))
 
 
@@ -78,6 +85,11 @@ def _visit(seen: Array, visits: Slots, count: int | np.int64, slot: np.int32) ->
     visits[np.uint64(count)], before = slot, np.int64(seen[cell])
     seen[cell] = before | 1 << bit
     return int(count + 1 - (before >> bit & 1))
+
+
+@step
+def _nearness(entry: int) -> np.float32:
+    return np.int32(entry >> 32).view(np.float32)
 
 
 @step
@@ -108,7 +120,7 @@ def _measure(trail: _Trail, doubts: int, queries: Located, row: int, points: Loc
     """Settle the visits in doubt by their whole vectors."""
     floats, fetched = min(points.dimension, _PREFETCHED_FLOATS), 0
     for number in range(doubts):
-        prefetch_row(points.address, trail.visits[trail.doubts[number]])
+        prefetch(points.address[trail.visits[trail.doubts[number]]], 1)  # Looks its page up.
         prefetch_row(points.scale, trail.visits[trail.doubts[number]])
     for number in range(doubts):
         while fetched <= min(number + _VECTORS_AHEAD, doubts - 1):
@@ -133,53 +145,60 @@ def _walk(
     lists: Lists,
     offers: Offers,
 ) -> int:
-    seen, visits, distances, least, _, best, nearness, expanded = trail
+    seen, visits, distances, least, chosen, beam = trail
     slack, count = _NEARLY_AS_CLOSE if points.cosine else _NEARLY_AS_CLOSE**0.5, 0
     for row in range(len(own)):
         if len(probe.whole):
             aim(probe, queries, row, sketches)
         for place in range(_BEAM):
-            nearness[place] = np.inf
+            beam[place] = _NOBODY
         first = scored = queued = _visit(seen, visits, np.int64(0), own[row])
         for seed in seeds[row]:
             queued = _visit(seen, visits, queued, seed)
 
-        held = 0
+        held, wanted, limit = 0, np.inf, np.inf
         while True:
             doubts = _estimate(trail, scored, queued, probe, sketches, points.cosine)
             _measure(trail, doubts, queries, row, points)
             for entry in range(scored, queued):
-                slot, distance = visits[entry], distances[entry]
+                slot = visits[entry]
                 prefetch_row(links.reach, slot)
-                wanted = max(nearness[_ALWAYS_EXPANDED - 1], slack * nearness[0])
-                if distance < min(wanted, nearness[_BEAM - 1]):
+                if distances[entry] < limit:
+                    key = np.int64(np.float32(distances[entry]).view(np.int32)) << 32 | slot << 1
                     place, held = min(held, _BEAM - 1), min(held + 1, _BEAM)
-                    while place > 0 and nearness[place - 1] > distance:
-                        best[place], nearness[place] = best[place - 1], nearness[place - 1]
-                        expanded[place] = expanded[place - 1]
+                    while place > 0 and beam[np.uint64(place - 1)] > key:
+                        beam[np.uint64(place)] = beam[np.uint64(place - 1)]
                         place -= 1
-                    best[place], nearness[place], expanded[place] = slot, distance, False
+                    beam[place] = key
+                    wanted = max(_nearness(beam[_ALWAYS_EXPANDED - 1]), slack * _nearness(beam[0]))
+                    limit = min(wanted, _nearness(beam[_BEAM - 1]))
                     prefetch_row(links.neighbors, slot)
+                    prefetch_row(points.address, slot)
                     prefetch_row(followers.start, slot)
                     prefetch_row(followers.used, slot)
-            scored, place = queued, 0
-            while place < held and expanded[place]:
-                place += 1
-            if place == held or queued >= _MAX_VISITS:
+            scored, count_chosen = queued, 0
+            for place in range(held if queued < _MAX_VISITS else 0):
+                if count_chosen == _EXPANDED_AT_ONCE or _nearness(beam[place]) > wanted:
+                    break
+                if not beam[place] & 1:
+                    chosen[count_chosen] = slot = (beam[place] & 0xFFFF_FFFF) >> 1
+                    beam[place] |= 1
+                    count_chosen += 1
+                    prefetch_row(followers.pool, followers.start[slot])
+                    prefetch_row(followers.pool, followers.start[slot] + LIST_LENGTH)
+            if count_chosen == 0:
                 break
-            if place >= _ALWAYS_EXPANDED and nearness[place] > slack * nearness[0]:
-                break
-            slot, expanded[place] = best[place], True
-            for later in range(place + 1, min(place + 3, held)):
-                prefetch_row(followers.pool, followers.start[best[later]])
-            for neighbor in links.neighbors[slot]:
-                queued = _visit(seen, visits, queued, neighbor)
-            for entry in range(min(followers.used[slot], _MAX_FOLLOWERS)):
-                queued = _visit(seen, visits, queued, followers.pool[followers.start[slot] + entry])
+            for number in range(count_chosen):
+                for place in range(LIST_LENGTH):
+                    queued = _visit(seen, visits, queued, links.neighbors[chosen[number], place])
+            for number in range(count_chosen):
+                start = followers.start[chosen[number]]
+                for entry in range(min(followers.used[chosen[number]], _MAX_FOLLOWERS)):
+                    queued = _visit(seen, visits, queued, followers.pool[np.uint64(start + entry)])
 
         doubts = 0
         for entry in range(first, queued):
-            if least[entry] <= max(nearness[LIST_LENGTH - 1], links.reach[visits[entry]]):
+            if least[entry] <= max(_nearness(beam[LIST_LENGTH - 1]), links.reach[visits[entry]]):
                 trail.doubts[doubts] = entry
                 doubts += 1
         _measure(trail, doubts, queries, row, points)
