@@ -14,23 +14,25 @@ THREADS = thread_count(-1)
 
 
 class PlainLoop:
-    """Bare hnswlib (M=16, ef_construction=200, ef=50): add a batch, then query 16 for each row."""
+    """Bare hnswlib (M=16, ef_construction=200, ef=50): add a batch, then query 16 for each row.
 
-    def __init__(self, dimension, capacity, window=None, threads=THREADS):
-        self.window, self.seen = window, 0
-        self.index = hnswlib.Index("cosine", dimension)
-        self.index.init_index(window or capacity, 16, 200, allow_replace_deleted=bool(window))
-        self.index.set_ef(50)
-        self.index.set_num_threads(threads)
+    To forget, it keeps two indexes of a `generation` of items each, and drops the older.
+    """
+
+    def __init__(self, dimension, generation, threads=THREADS):
+        self.dimension, self.generation, self.threads = dimension, generation, threads
+        self.indexes = []
 
     def ingest(self, X):
-        labels = np.arange(self.seen, self.seen + len(X))
-        self.seen += len(X)
-        if self.window:
-            for label in labels[labels >= self.window] - self.window:
-                self.index.mark_deleted(label)
-        self.index.add_items(X, labels, replace_deleted=bool(self.window))
-        self.index.knn_query(X, min(16, self.seen))
+        if not self.indexes or self.indexes[-1].element_count + len(X) > self.generation:
+            index = hnswlib.Index("cosine", self.dimension)
+            index.init_index(self.generation, 16, 200)
+            index.set_ef(50)
+            index.set_num_threads(self.threads)
+            self.indexes = [*self.indexes[-1:], index]
+        self.indexes[-1].add_items(X)
+        for index in self.indexes:
+            index.knn_query(X, min(16, index.element_count))
 
 
 def batches(X, size=BATCH):

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 
 import numpy as np
 
@@ -19,11 +20,11 @@ from benchmarks.measuring import (
     first_neighbor_recall,
     run_parts,
     seconds,
-    seconds_in_turns,
     show,
     warm_up,
 )
 from benchmarks.quality_scores import ami
+from benchmarks.turns import Feeder, Rival, totals_in_turns
 from stream_cluster import Engine
 
 ONE_ROW_CALLS = 2000
@@ -34,42 +35,122 @@ Engine().ingest(np.random.default_rng(0).normal(size=(1000, 384))).labels
 """
 
 
-def against_plain_loop(name, X, window):
-    warm_up(X)
-    engine = Engine() if window is None else Engine(window=window)
-    plain = PlainLoop(X.shape[1], len(X) + ONE_ROW_CALLS, window)
-    ours, theirs = seconds_in_turns([engine, plain], batches(X)).sum(axis=1)
-    rates = f"{len(X) / ours:,.0f} against {len(X) / theirs:,.0f} items/s"
-    show(f"ingest against the plain loop, {name}", theirs / ours, detail=rates)
-    recall = first_neighbor_recall(engine.snapshot())
-    show(f"first-neighbour recall, {name}", recall)
-    return engine, plain
+def pooled():
+    return datasets.pooled_text_sets()[0]
 
 
-def one_row(name, engine, plain, X):
-    # Nudged, so that they are new vectors and take the full path.
-    rows = datasets.unit(X[:ONE_ROW_CALLS] + 0.3 * X[ONE_ROW_CALLS : 2 * ONE_ROW_CALLS])
-    calls = (engine.predict, engine.ingest, plain.ingest)
-    times = [[seconds(call, row) for call in calls] for row in batches(rows, 1)]
-    predict, ingest, theirs = np.mean(times, axis=0)
-    for call, ours in (("ingest", ingest), ("predict", predict)):
-        detail = f"{ours * 1e6:.0f} against {theirs * 1e6:.0f} microseconds"
-        show(f"one-row {call} against an add and query, {name}", ours / theirs, detail=detail)
+def synthetic():
+    return datasets.SyntheticEmbeddings(1536).take(30_000)[0]
+
+
+def engine_fed(data, batch=BATCH, settings=()):
+    warm_up(X := data())
+    return Feeder(Engine(**dict(settings)), X, batch)
+
+
+def loop_fed(data, generation):
+    X = data()
+    return Feeder(PlainLoop(X.shape[1], generation), X, BATCH)
+
+
+def recall_of(engine):
+    return first_neighbor_recall(engine.snapshot())
+
+
+def seconds_of(consumer, method, rows):
+    return seconds(getattr(consumer, method), rows)
+
+
+def rates(rows, ours, theirs):
+    return f"{rows / ours:,.0f} against {rows / theirs:,.0f} items/s"
 
 
 def kept():
-    X, _ = datasets.pooled_text_sets()
-    one_row("all kept", *against_plain_loop("all kept", X, None), X)
+    X = pooled()
+    with Rival(engine_fed, pooled) as engine, Rival(loop_fed, pooled, 2 * len(X)) as plain:
+        ours, theirs = totals_in_turns([engine, plain], len(X), BATCH)
+        show("ingest against the plain loop, all kept", theirs / ours, rates(len(X), ours, theirs))
+        show("first-neighbour recall, all kept", engine.ask("apply", recall_of))
+
+        # Nudged, so that they are new vectors and take the full path.
+        rows = datasets.unit(X[:ONE_ROW_CALLS] + 0.3 * X[ONE_ROW_CALLS : 2 * ONE_ROW_CALLS])
+        calls = (engine, "ingest"), (engine, "predict"), (plain, "ingest")
+        times = [
+            [rival.ask("apply", seconds_of, method, row) for rival, method in calls]
+            for row in batches(rows, 1)
+        ]
+    *own, theirs = np.mean(times, axis=0)
+    for (_, call), ours in zip(calls, own, strict=False):
+        detail = f"{ours * 1e6:.0f} against {theirs * 1e6:.0f} microseconds"
+        show(f"one-row {call} against an add and query, all kept", ours / theirs, detail)
 
 
-def windowed():
-    X, _ = datasets.pooled_text_sets()
-    one_row("window 20,000", *against_plain_loop("window 20,000", X, 20_000), X)
+def windowed(window=20_000):
+    rows = len(pooled())
+    with (
+        Rival(engine_fed, pooled, BATCH, {"window": window}) as engine,
+        Rival(loop_fed, pooled, window) as whole,
+        Rival(loop_fed, pooled, window // 2) as halves,
+    ):
+        ours, *others = totals_in_turns([engine, whole, halves], rows, BATCH)
+        for generation, theirs in zip((window, window // 2), others, strict=True):
+            measure = f"window {window:,} against two generations of {generation:,}"
+            show(measure, theirs / ours, rates(rows, ours, theirs))
+        show(f"first-neighbour recall, window {window:,}", engine.ask("apply", recall_of))
 
 
 def wide():
-    X, _ = datasets.SyntheticEmbeddings(1536).take(30_000)
-    against_plain_loop("1,536-d synthetic", X, None)
+    rows = len(synthetic())
+    with Rival(engine_fed, synthetic) as engine, Rival(loop_fed, synthetic, rows) as plain:
+        ours, theirs = totals_in_turns([engine, plain], rows, BATCH)
+        show("ingest against the plain loop, 1,536-d", theirs / ours, rates(rows, ours, theirs))
+        show("first-neighbour recall, 1,536-d", engine.ask("apply", recall_of))
+
+
+def small_batches():
+    rows, sizes = len(pooled()), (BATCH, 100, 10)
+    with ExitStack() as stack:
+        rivals = [stack.enter_context(Rival(engine_fed, pooled, size)) for size in sizes]
+        large, *others = totals_in_turns(rivals, rows, BATCH)
+    for size, small in zip(sizes[1:], others, strict=True):
+        show(f"batches of {size} against {BATCH:,}", large / small, rates(rows, small, large))
+
+
+def threads():
+    rows = len(pooled())
+    with (
+        Rival(engine_fed, pooled, BATCH, {"n_jobs": 1}) as single,
+        Rival(engine_fed, pooled, BATCH, {"n_jobs": 2}) as double,
+    ):
+        one, two = totals_in_turns([single, double], rows, BATCH)
+    show("two threads against one", one / two, rates(rows, two, one))
+
+
+class Replayer:
+    """Takes a stream in once, and can then replay its journal or take it in again."""
+
+    def __init__(self, batch):
+        warm_up(X := pooled())
+        with Engine() as first:
+            first.internal.record()
+            self.journal = [first.ingest(x) and first.internal.drain() for x in batches(X, batch)]
+        self.engine, self.batch = Engine(), batch
+
+    def feed(self, start, stop):
+        for entry in self.journal[start // self.batch : -(-stop // self.batch)]:
+            self.engine.internal.replay(entry)
+
+    def finish(self):
+        self.engine.predict(np.ones((1, self.engine.n_features_in_)))  # Ready to answer.
+
+
+def replay():
+    rows = len(pooled())
+    for batch in (BATCH, 100):
+        with Rival(Replayer, batch) as replayer, Rival(engine_fed, pooled, batch) as engine:
+            ours, theirs = totals_in_turns([replayer, engine], rows, BATCH)
+        measure = f"time to replay against time to ingest, batches of {batch:,}"
+        show(measure, ours / theirs, f"{ours:.1f} against {theirs:.1f} s")
 
 
 def recall():
@@ -81,20 +162,12 @@ def recall():
             show(f"first-neighbour recall, {name}", found)
 
     after("Fashion-MNIST", batches(datasets.fashion_mnist()[0]))
-    in_turn, pooled = datasets.text_sets_in_turn()[0], datasets.pooled_text_sets()[0]
+    in_turn, X = datasets.text_sets_in_turn()[0], pooled()
     after("sets in turn", batches(in_turn))
     after("sets in turn, window 20,000", batches(in_turn), window=20_000)
     # A row comes round again only long after it has expired.
-    laps = (batch for _ in range(3) for batch in batches(pooled))
+    laps = (batch for _ in range(3) for batch in batches(X))
     after("20 turnovers of 10,000", laps, window=10_000)
-
-
-def threads():
-    X, _ = datasets.pooled_text_sets()
-    warm_up(X)
-    one, two = seconds_in_turns([Engine(n_jobs=1), Engine(n_jobs=2)], batches(X)).sum(axis=1)
-    rates = f"{len(X) / two:,.0f} against {len(X) / one:,.0f} items/s"
-    show("two threads against one", one / two, detail=rates)
 
 
 def hierarchy():
@@ -148,4 +221,5 @@ def start_up():
 
 
 if __name__ == "__main__":
-    run_parts([kept, windowed, wide, recall, threads, hierarchy, start_up], sys.argv[1:])
+    parts = [kept, windowed, wide, small_batches, threads, replay, recall, hierarchy, start_up]
+    run_parts(parts, sys.argv[1:])

@@ -53,8 +53,10 @@ def as_vectors(X: Any, metric: Metric, dimension: int | None) -> Floats:
             "new engine for the new one."
         )
     _check_no_id_column(column_names(X), table)
-    with np.errstate(over="ignore"):  # Overflow gives infinity, which is refused by row below.
-        vectors = kernel_ready(table)
+    vectors = table
+    if table.dtype != np.float32 or not table.flags.carray:
+        with np.errstate(over="ignore"):  # Overflow gives infinity, which is refused by row below.
+            vectors = kernel_ready(table)
     for row, fault in vector_faults(vectors, metric).items():
         raise _refuse(row, fault)
     return vectors

@@ -5,6 +5,7 @@ All that is kept here is a cache. After a load or a replay a new decider starts 
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from stream_cluster.clusters.partition import Decisions, Partition
 from stream_cluster.clusters.refresh import Drawing, Frozen, Schedule, draws_in_batch
 from stream_cluster.clusters.views import FrozenGraph, LiveGraph, StillGraph
 from stream_cluster.compute.arrays import NO_SLOTS, distinct, where
+from stream_cluster.compute.background import Background
 from stream_cluster.neighbors.found import Lists
 from stream_cluster.neighbors.graph import Relinked
 from stream_cluster.window import Rows, WindowChange
@@ -32,6 +34,7 @@ from stream_cluster.window.keys import vector_keys
 
 _LEAST_SURVIVING = 0.25  # Of a background drawing's points, for it to still describe the window.
 _SET_APART_WITHIN = 4.0  # Further from granularity 1, a burst is not the scale that was asked for.
+_NO_LISTS, _NO_LABELS = Lists.empty(0), np.empty(0, np.int64)
 
 
 def _copy(live: LiveGraph, settings: Settings) -> StillGraph | None:
@@ -68,10 +71,18 @@ class Decider:
             self._method.undrawn = partition.undrawn
 
     @property
+    def redraw(self) -> Background[Any] | None:
+        return self._method.redraw if isinstance(self._method, AutoMethod) else None
+
+    @property
+    def background(self) -> list[Background[Any]]:
+        """Work beside the stream that has not landed."""
+        return [work for work in (self.redraw, self.schedule.latest) if work is not None]
+
+    @property
     def has_result(self) -> bool:
-        """Whether work in the background has finished, and waits for a change to land in."""
-        redrawn = isinstance(self._method, AutoMethod) and self._method.has_result
-        return redrawn or self.schedule.finished
+        """Whether some has finished, and waits for a change to land in."""
+        return self.schedule.finished or (self.redraw is not None and self.redraw.is_done)
 
     def close(self) -> None:
         self.schedule.close()
@@ -122,7 +133,10 @@ class Decider:
         alerts, evidence = self._watch.alerts(bursts, self._identity)
 
         unstored = where(change.row_slots < 0)
-        lists = live.graph.nearest(vectors[unstored], window.points.oldest_copy)
+        lists, unstored_labels = _NO_LISTS, _NO_LABELS
+        if len(unstored):
+            lists = live.graph.nearest(vectors[unstored], window.points.oldest_copy)
+            unstored_labels = self._place(vectors[unstored], lists, settled=False)
         means = self._mean_distances(change, relinked.met, unstored, lists)
         scores, typical = novelty.score(means, typical_distance, window.items_seen - len(means))
         if typical_distance is not None and (rise := self._drift.rise(scores)):
@@ -141,7 +155,7 @@ class Decider:
             undrawn=self._method.undrawn,
             next_id=naming.next_id,
             smallest=smallest,
-            unstored_labels=self._place(vectors[unstored], lists, settled=False),
+            unstored_labels=unstored_labels,
             novelty=scores,
             typical_distance=typical,
         )
@@ -221,7 +235,7 @@ class Decider:
     def _place(self, vectors: Floats, lists: Lists, settled: bool) -> Labels:
         """Labels for outside vectors. Until it is `settled`, the partition's are out of date."""
         live, partition = self._live, self._partition
-        if len(lists.neighbors) == 0 or live.size == 0:
+        if live.size == 0:
             return np.full(len(lists.neighbors), NOISE, np.int64)
         groups = self._method.place(live, *lists)
         # Corrections may divide a group, so its nearest member gives the label.

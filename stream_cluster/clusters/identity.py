@@ -73,7 +73,9 @@ class Identity:
 
         `exempt` groups may be of any size. `lasting` gives some of them their id.
         """
-        self._make_room(int(max(moves.groups.max(initial=NOISE), exempt.max(initial=NOISE))))
+        for groups in (moves.groups, exempt):
+            if len(groups):
+                self._make_room(int(groups[groups.argmax()]))
         differs = self._groups[moves.slots] != moves.groups
         slots, new = moves.slots[differs], moves.groups[differs]
         old, moved = self._groups[slots], weights[slots].astype(np.int64)
@@ -89,7 +91,7 @@ class Identity:
         crossing, leaving = where(fit != (before >= 0)), before[old] >= 0
         # A group that holds nothing but arrivals has lost its cluster, whatever its number.
         emptied = [c for c in set(before[new].tolist()) if c >= 0 and not self._partition.sizes[c]]
-        if len(crossing) == 0 and not leaving.any() and not emptied:
+        if len(crossing) == 0 and not np.count_nonzero(leaving) and not emptied:
             return Naming(slots, [], self._partition.next_id)
 
         contested = distinct(np.concatenate([crossing, old, new]))

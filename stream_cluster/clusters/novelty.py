@@ -4,9 +4,12 @@ An item's novelty is m / (m + t): m is its mean distance to the 10 nearest items
 it, and t is the geometric mean of m over recent arrivals. So 0.5 is typical, whatever the units.
 """
 
+import math
+
 import numpy as np
 
-from stream_cluster.base.types import Array, Floats
+from stream_cluster.base.types import Array, Floats, Slots
+from stream_cluster.compute.kernels import bare_kernel
 
 _NEIGHBORS = 10
 _MEMORY = 2_000  # Arrivals that the typical distance is averaged over.
@@ -16,13 +19,21 @@ _DRIFT_RECENT = 32
 _LEAST_RISE = 0.04  # A filling window moves the mean by less, slowly but significantly.
 
 
-def mean_distances(distances: Floats, copies: Array | int = 0) -> Array:
+def mean_distances(distances: Floats, copies: Slots | None = None) -> Array:
     """From neighbour lists; each earlier copy is a neighbour at distance 0. NaN with none."""
-    counted = np.arange(_NEIGHBORS) < _NEIGHBORS - np.reshape(copies, (-1, 1))
-    counted = counted & np.isfinite(distances[:, :_NEIGHBORS])
-    count = counted.sum(axis=1) + np.minimum(copies, _NEIGHBORS)
-    total = distances[:, :_NEIGHBORS].sum(axis=1, where=counted, dtype=np.float64)
-    return np.asarray(total / np.where(count > 0, count, np.nan))
+    means = np.empty(len(distances))
+    _average(distances, np.zeros(len(means), np.int32) if copies is None else copies, means)
+    return means
+
+
+@bare_kernel
+def _average(distances: Floats, copies: Slots, means: Array) -> None:
+    for row in range(len(means)):
+        count, total = min(copies[row], _NEIGHBORS), 0.0
+        for place in range(_NEIGHBORS - count):
+            if distances[row, place] < np.inf:
+                count, total = count + 1, total + distances[row, place]
+        means[row] = total / count if count else np.nan
 
 
 def score(means: Array, typical: float | None, earlier: int) -> tuple[Floats, float | None]:
@@ -30,11 +41,10 @@ def score(means: Array, typical: float | None, earlier: int) -> tuple[Floats, fl
     apart = means[means > 0]
     after = typical
     if len(apart):
-        level = float(np.exp(np.log(apart).mean()))
+        level = math.exp(np.add.reduce(np.log(apart)) / len(apart))
         typical = typical or level
         after = typical * (level / typical) ** (len(apart) / (len(apart) + min(earlier, _MEMORY)))
-    novelty = means / (means + (typical or 1.0))
-    return np.where(np.isnan(novelty), 1.0, novelty).astype(np.float32), after
+    return np.fmin(means / (means + (typical or 1.0)), 1.0).astype(np.float32), after
 
 
 class DriftWatch:

@@ -51,10 +51,11 @@ class Overview:
         due = draws_in_batch(self._settings) and self._changes >= redraw_after(live.size)
         if survey is None and (now or due) and live.size:
             survey = Survey(live, self._partition.groups, self._settings.min_cluster_size)
-        back = self._partition.lasting - old.keys() if old else set()  # Categories that were empty.
-        back = back and back & self._identity.sizes.keys()
-        emptied = self._partition.lasting & old.keys()
-        emptied = emptied and emptied - self._identity.sizes.keys()
+        back = emptied = set[int]()  # Categories that have items again, or have none any more.
+        if old and (lasting := self._partition.lasting):
+            back, emptied = {c for c in lasting if c not in old}, {c for c in lasting if c in old}
+            sizes_now = self._identity.sizes.keys()
+            back, emptied = back & sizes_now, emptied - sizes_now
         if survey is None and not (naming.events or back or emptied):
             return naming, {}
 

@@ -95,10 +95,10 @@ class Partition:
         self.undrawn = decisions.undrawn
 
         items = self._window.items
+        if not np.count_nonzero(self._window.points.oldest_copy[slots] < items.end - stored):
+            return ()
         rows = items.copies(slots)
         earlier = rows < items.end - stored
-        if not earlier.any():
-            return ()
         order = np.argsort(rows[earlier])
         columns = items.ids[rows], np.repeat(old, weights), np.repeat(new, weights)
         return tuple(map(Reassignment, *(column[earlier][order].tolist() for column in columns)))

@@ -119,7 +119,7 @@ class Schedule:
         self._changes = 0  # Items that came or were removed since the last refresh began.
         self._since_estimate = self._estimate = 0
         self._running: Background[Drawing | RefreshError] | None = None
-        self._latest = self._running  # It may still be stopping.
+        self.latest: Background[Drawing | RefreshError] | None = None  # It may still be stopping.
 
     @property
     def finished(self) -> bool:
@@ -154,26 +154,26 @@ class Schedule:
     def start(self, frozen: Frozen) -> None:
         self.forget()
         attempt = partial(self._attempt, frozen)
-        self._running = self._latest = Background(attempt, "stream-cluster-refresh")
+        self._running = self.latest = Background(attempt, "stream-cluster-refresh")
 
     def collect(self) -> Drawing | RefreshError | None:
         """Raises what else went wrong in the background, such as a lost shard."""
         running = self._running
         if running is None or not (running.is_done or running.is_lost):
             return None
-        self._running = self._latest = None
+        self._running = self.latest = None
         return None if running.is_lost else running.result()
 
     def forget(self) -> None:
         """A newer drawing is on its way, so a running one is of no use."""
         self._changes, self._running = 0, None
-        if self._latest is not None:
-            self._latest.cancel()
+        if self.latest is not None:
+            self.latest.cancel()
 
     def close(self) -> None:
         self.forget()
-        if self._latest is not None:
-            self._latest.close()
+        if self.latest is not None:
+            self.latest.close()
 
     def _attempt(self, frozen: Frozen) -> Drawing | RefreshError:
         try:

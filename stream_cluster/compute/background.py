@@ -38,6 +38,10 @@ class Background(Generic[T]):
     def is_done(self) -> bool:
         return not self.is_lost and self._outcome.done()
 
+    @property
+    def is_running(self) -> bool:
+        return self._thread.is_alive()
+
     def result(self) -> T:
         """Waits for it, and raises what it raised."""
         return self._outcome.result()
@@ -46,9 +50,12 @@ class Background(Generic[T]):
         if not self.is_lost:
             self._cancel.set()
 
+    def wait(self) -> None:
+        self._thread.join()
+
     def close(self) -> None:
         self.cancel()
-        self._thread.join()
+        self.wait()
 
 
 def _work(run: Callable[[], T], outcome: Future[T], cancel: threading.Event) -> None:

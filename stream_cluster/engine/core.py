@@ -22,6 +22,7 @@ from stream_cluster.clusters.partition import Decisions, Partition
 from stream_cluster.clusters.refresh import Drawing
 from stream_cluster.clusters.views import LiveGraph
 from stream_cluster.compute.arrays import where
+from stream_cluster.compute.background import Background
 from stream_cluster.compute.workers import Workers, serial_blas, thread_count
 from stream_cluster.engine.clock import Clock
 from stream_cluster.engine.narrator import Narrator
@@ -105,6 +106,14 @@ class Core:
     def has_result(self) -> bool:
         return self._decider is not None and self._decider.has_result
 
+    def wait_for_redraw(self) -> None:
+        if self._decider is not None and (redraw := self._decider.redraw) is not None:
+            redraw.wait()
+
+    @property
+    def background(self) -> list[Background[Any]]:
+        return [] if self._decider is None else self._decider.background
+
     def reconfigure(self, settings: Settings) -> None:
         self.workers.close()
         self.workers.count = thread_count(settings.n_jobs)
@@ -149,7 +158,8 @@ class Core:
         if rows is not None and rows.times is not None:
             self._clock = self._clock or Clock(self.window)
             tick = self._clock.tick(rows.times, operation.clock_limit)
-        operation = replace(operation, rows=rows, tick=tick)
+        if rows is not operation.rows or tick is not operation.tick:
+            operation = replace(operation, rows=rows, tick=tick)
         change, relinked = self._take_in(operation)
         decisions = decider.decide(rows, change, relinked, drawing, self.typical_distance)
         keys = self.window.points.table.keys[decisions.slots]

@@ -173,7 +173,8 @@ class Engine(Calls):
                 self.feature_names_in_ = names
             batches = map(rows.part, spans(len(rows.ids), _FIT_ROWS))
             updates = [self._internal.change(Operation(rows=batch)) for batch in batches]
-            self.update_, self.labels_ = updates[-1], combined(updates).labels.copy()
+            self.update_, late = updates[-1], self._internal.settle()
+            self.labels_ = combined([*updates, late] if late else updates).labels.copy()
             return self
 
     def fit_predict(self, X: Any, y: Any = None, **columns: Any) -> Labels:

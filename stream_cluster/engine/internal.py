@@ -20,16 +20,19 @@ from stream_cluster.base.settings import EMBEDDED, Settings
 from stream_cluster.base.types import Floats, ItemId
 from stream_cluster.clusters.refresh import Drawing
 from stream_cluster.compute.arrays import where
+from stream_cluster.compute.workers import serial_blas
 from stream_cluster.engine.capture import Capture, restore
 from stream_cluster.engine.checks import checked_ids, checked_rows
 from stream_cluster.engine.core import Change, Core, Operation
 from stream_cluster.engine.recording import joined, packed, unpacked
 from stream_cluster.engine.safety import FairLock, signals_deferred
 from stream_cluster.engine.snapshot import Snapshot
+from stream_cluster.neighbors.exact import nearest_distances
 from stream_cluster.window import IdKind
 
 _FIXED_BY_DATA = ("metric", *EMBEDDED)
 _RECALL_SAMPLE = 64
+_ROUNDING = 1 + 1e-4
 
 
 class Internal:
@@ -88,6 +91,12 @@ class Internal:
         """Land a redraw or refresh that has finished in the background."""
         with self.changing() as core:
             return self.change(Operation()) if core.has_result else None
+
+    def settle(self) -> Update | None:
+        """At the end of a stream: wait for the redraw that may be running, and land it."""
+        with self.changing() as core:
+            core.wait_for_redraw()
+            return self.poll()
 
     def reconfigure(self, settings: Settings) -> None:
         """Items that a smaller window or age leaves out expire with the next change."""
@@ -172,10 +181,17 @@ class Internal:
             live, ranks = core.live, core.window.points.oldest_copy
             if live.size < 2:
                 return 1.0
-            rng, space = np.random.default_rng(core.sequence), live.graph.space
-            slots = rng.choice(where(ranks >= 0), min(_RECALL_SAMPLE, live.size), replace=False)
-            nearest = space.scan(space.take(slots), slots, ranks).lists.distances[:, 0]
-            return float(np.mean(live.distances[slots, 0] <= nearest * (1 + 1e-4)))
+            rng, held = np.random.default_rng(core.sequence), where(ranks >= 0)
+            rows = rng.choice(len(held), min(_RECALL_SAMPLE, live.size), replace=False)
+            slots, space = held[rows], live.graph.space
+            found = live.distances[slots, 0]
+            if core.settings.shards is not None:  # Each searches its own vectors.
+                nearest = space.scan(space.take(slots), slots, ranks).lists.distances[:, 0]
+                return float(np.mean(found <= nearest * _ROUNDING))
+            stored = space.freeze(held)
+        with serial_blas():  # It reads every vector, so not under the lock.
+            nearest = nearest_distances(stored.take, len(held), rows.astype(np.int32), live.metric)
+        return float(np.mean(found <= nearest * _ROUNDING))
 
     @property
     def _shards_are_inherited(self) -> bool:

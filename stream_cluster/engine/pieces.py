@@ -29,6 +29,8 @@ def pieces(rows: Rows, window: Window) -> list[Rows]:
     most = count
     if size is not None and len(window.items) + count > size:
         most = max(1, size // _PIECES_PER_WINDOW)
+    if most >= count and len(cuts) == 1:
+        return [rows]
     return [
         rows.part(slice(start + span.start, start + span.stop))
         for start, stop in pairwise([*cuts, count])

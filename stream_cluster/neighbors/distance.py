@@ -33,31 +33,29 @@ class Located(NamedTuple):
         return Located(self.address[rows], self.scale[rows], self.dimension, self.cosine)
 
 
-def _start_of(vectors: Floats) -> int:
+def _located(vectors: Floats, inverse: bool) -> tuple[Array, Array]:
     assert vectors.dtype == np.float32 and vectors.flags.c_contiguous
-    return int(vectors.__array_interface__["data"][0])
+    address, sizes = np.empty(len(vectors), np.int64), np.empty(len(vectors))
+    _locate(vectors, inverse, address, sizes)
+    return address, sizes
 
 
 def squared_lengths(vectors: Floats) -> Array:
-    squares = np.empty(len(vectors))
-    _square(_start_of(vectors), vectors.shape[1], squares)
-    return squares
+    return _located(vectors, False)[1]
 
 
 def locate(vectors: Floats, cosine: bool) -> Located:
-    rows, dimension = vectors.shape
-    scale = np.ones(rows)
-    if cosine:
-        lengths = np.sqrt(squared_lengths(vectors))
-        scale = np.divide(1.0, lengths, out=np.zeros(rows), where=lengths > 0)
-    return Located(_start_of(vectors) + 4 * dimension * np.arange(rows), scale, dimension, cosine)
+    address, scale = _located(vectors, True)
+    if not cosine:
+        scale.fill(1.0)
+    return Located(address, scale, vectors.shape[1], cosine)
 
 
 def scaled(vectors: Floats, cosine: bool) -> Floats:
     """At unit length under cosine, as given otherwise."""
     if not cosine:
         return vectors
-    return np.asarray(vectors / np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None])
+    return np.asarray(vectors / np.sqrt(np.vecdot(vectors, vectors))[:, None])
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -106,9 +104,14 @@ def _squared_length(address: int, dimension: int) -> float:
 
 
 @bare_kernel
-def _square(start: int, dimension: int, squares: Array) -> None:
-    for row in range(len(squares)):
-        squares[row] = _squared_length(start + 4 * dimension * row, dimension)
+def _locate(vectors: Floats, inverse: bool, address: Array, sizes: Array) -> None:
+    """`sizes` become the squared lengths, or the `inverse` of the lengths."""
+    start, dimension = np.int64(vectors.ctypes.data), vectors.shape[1]
+    for row in range(len(sizes)):
+        address[row] = start + 4 * dimension * row
+        sizes[row] = square = _squared_length(address[row], dimension)
+        if inverse and square > 0:
+            sizes[row] = 1.0 / math.sqrt(square)
 
 
 @summing_step

@@ -4,13 +4,14 @@ A float32 matrix product rules out nearly every pair, with a margin for its roun
 `exact_distance`. The result is that of comparing every pair, with ties going to the lower rank.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_cluster.base.conversions import kernel_ready
 from stream_cluster.base.types import Array, Floats, Metric, Slots
-from stream_cluster.compute.arrays import spans
+from stream_cluster.compute.arrays import block_rows, spans
 from stream_cluster.compute.kernels import bare_kernel, step
 from stream_cluster.compute.workers import Workers
 from stream_cluster.neighbors.distance import Located, exact_distance, locate, squared_lengths
@@ -89,6 +90,19 @@ def nearest_rows(
 
     (workers or Workers()).map(search, spans(len(asked), _QUERY_ROWS))
     return lists
+
+
+def nearest_distances(
+    take: Callable[[Array | slice], Floats], count: int, rows: Slots, metric: Metric
+) -> Floats:
+    """From each of these rows to its nearest other, among `count` that are read block by block."""
+    names, queries, cosine = np.arange(count, dtype=np.int32), take(rows), metric == "cosine"
+    asking, lists = Side.of(queries, locate(queries, cosine), rows), Lists.empty(len(rows), 1)
+    for span in spans(count, block_rows(queries.shape[1])):
+        block = take(span)
+        targets = Side.of(block, locate(block, cosine), names[span])
+        compare(queries @ block.T, asking, targets, names, lists)
+    return lists.distances[:, 0]
 
 
 def first_neighbors(X: Floats, metric: Metric) -> Slots:

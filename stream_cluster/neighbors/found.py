@@ -23,7 +23,7 @@ class Offers(NamedTuple):
         return cls(slots[0], slots[1], np.empty(count, np.float32))
 
     def first(self, count: int, row_offset: int = 0) -> "Offers":
-        queries = self.queries[:count] + np.int32(row_offset)
+        queries = self.queries[:count] + row_offset
         return Offers(queries, self.targets[:count].copy(), self.distances[:count].copy())
 
     @classmethod
@@ -41,8 +41,10 @@ class Lists(NamedTuple):
 
     @classmethod
     def empty(cls, rows: int, length: int = LIST_LENGTH) -> "Lists":
-        shape = (rows, length)
-        return cls(np.full(shape, -1, np.int32), np.full(shape, np.inf, np.float32))
+        lists = cls(np.empty((rows, length), np.int32), np.empty((rows, length), np.float32))
+        lists.neighbors.fill(-1)
+        lists.distances.fill(np.inf)
+        return lists
 
     def part(self, rows: slice) -> "Lists":
         return Lists(self.neighbors[rows], self.distances[rows])

@@ -54,7 +54,8 @@ class NeighborGraph:
             changed.append(self._link(added[span], vectors[span], ranks, met[span]))
 
         touched = distinct(np.concatenate(changed))
-        touched = touched[ranks[touched] >= 0]
+        if len(dropped):
+            touched = touched[ranks[touched] >= 0]
         doubtful = self.links.doubtful(touched, self.size)
         for span in spans(len(doubtful), _ARRIVALS_AT_ONCE):
             slots = doubtful[span]

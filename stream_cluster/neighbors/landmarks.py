@@ -47,6 +47,8 @@ class Landmarks:
             index.reserve(capacity)
 
     def seeds(self, queries: Floats) -> Slots:
+        if len(self._indexes) == 1:
+            return self._indexes[0].seeds(queries)
         return np.concatenate([each.seeds(queries) for each in self._indexes], axis=1)
 
     def add(self, slots: Slots) -> None:

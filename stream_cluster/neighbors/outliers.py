@@ -7,10 +7,11 @@ outside is compared with all of them, and walked again if that finds any it had 
 import numpy as np
 
 from stream_cluster.base.types import Floats, Slots
-from stream_cluster.compute.arrays import NO_SLOTS, where
+from stream_cluster.compute.arrays import NO_SLOTS
+from stream_cluster.compute.kernels import bare_kernel
 from stream_cluster.neighbors.distance import locate
 from stream_cluster.neighbors.exact import Side, compare
-from stream_cluster.neighbors.found import Lists
+from stream_cluster.neighbors.found import LIST_LENGTH, Lists
 from stream_cluster.neighbors.links import Links
 from stream_cluster.neighbors.vectors import VectorStore
 
@@ -29,10 +30,14 @@ class Outliers:
         self, queries: Floats, own: Slots, ranks: Slots, found: Lists
     ) -> tuple[Slots, Slots]:
         """The rows whose list lacks an outlier that belongs in it, and their nearest outliers."""
-        rows = self._far_outside(*found) if len(self._slots) else NO_SLOTS
-        nearest, points = Lists.empty(len(rows)), self._store.located
+        rows = (
+            self._far_outside(found, np.arange(len(own), dtype=np.int32))
+            if len(self._slots)
+            else NO_SLOTS
+        )
         if len(rows) == 0:
-            return rows, nearest.neighbors
+            return rows, found.neighbors[:0]
+        nearest, points = Lists.empty(len(rows)), self._store.located
         asked, vectors = queries[rows], self._store.take(self._slots)
         asking = Side.of(asked, locate(asked, points.cosine), own[rows])
         outliers = Side.of(vectors, points.part(self._slots), self._slots)
@@ -41,16 +46,30 @@ class Outliers:
         lacking = ((nearest.distances < found.distances[rows, -1:]) & ~listed).any(axis=1)
         return rows[lacking], nearest.neighbors[lacking]
 
-    def _far_outside(self, neighbors: Slots, distances: Floats) -> Slots:
-        """The rows whose list ends at points that have all their own neighbours much nearer."""
-        reach = self._links.arrays.reach[neighbors[:, -_JUDGES:]].min(axis=1)
-        return where((distances[:, -1] > self._ratio * reach) & (neighbors[:, -1] >= 0))
+    def _far_outside(self, lists: Lists, rows: Slots) -> Slots:
+        found = np.empty(len(rows), np.int32)
+        return found[: _pick_far(*lists, rows, self._links.arrays.reach, self._ratio, found)]
 
     def add(self, slots: Slots) -> None:
         """Take in arrivals, once they have their neighbour lists."""
-        lists = self._links.arrays
-        rows = self._far_outside(lists.neighbors[slots], lists.distances[slots])
-        self._slots = np.concatenate([self._slots, slots[rows]])[-_KEPT:]
+        if len(far := self._far_outside(Lists(*self._links.arrays[:2]), slots)):
+            self._slots = np.concatenate([self._slots, far])[-_KEPT:]
 
-    def drop(self, slots: Slots) -> None:
-        self._slots = self._slots[~np.isin(self._slots, slots)]
+    def forget_dropped(self) -> None:
+        if len(self._slots):
+            self._slots = self._slots[self._store.holds(self._slots)]
+
+
+@bare_kernel
+def _pick_far(
+    neighbors: Slots, distances: Floats, rows: Slots, reach: Floats, ratio: float, found: Slots
+) -> int:
+    """The rows whose list ends at points that have all their own neighbours much nearer."""
+    count = 0
+    for row in rows:
+        far = False
+        for place in range(LIST_LENGTH - _JUDGES, LIST_LENGTH):
+            far |= distances[row, -1] > ratio * reach[neighbors[row, place]]
+        found[count] = row
+        count += far and neighbors[row, -1] >= 0
+    return count

@@ -33,7 +33,7 @@ class Projection:
             return vectors
         projected: Floats = (vectors - self.centre) @ self.axes
         if self.unit:
-            projected /= np.sqrt(np.einsum("ij,ij->i", projected, projected))[:, None] + 1e-30
+            projected /= np.sqrt(np.vecdot(projected, projected))[:, None] + 1e-30
         return projected
 
     def is_stale_for(self, vectors: Floats) -> bool:

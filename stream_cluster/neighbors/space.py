@@ -101,26 +101,25 @@ class LocalSpace:
             return self.scan(queries, own, ranks)
         self._finish_writing()
         landmarks, points = self._landmarks, self._store.located
-        lists, located = Lists.empty(len(queries)), locate(queries, points.cosine)
-        terrain = points, self._sketches, self._links
+        lists, terrain = Lists.empty(len(queries)), (points, self._sketches, self._links)
 
         def climb(span: slice) -> Offers:
             seeds = landmarks.seeds(scaled(queries[span], points.cosine))
             if own[span.start] >= 0:  # Searching again: what is left of the list is a good start.
                 seeds = np.concatenate([seeds, self._links.arrays.neighbors[own[span]]], axis=1)
-            part = lists.part(span)
-            offers = walk(located.part(span), own[span], seeds, *terrain, part)
-            return offers.first(len(offers.targets), span.start)
+            located = locate(queries[span], points.cosine)
+            return walk(located, own[span], seeds, *terrain, lists.part(span), span.start)
 
         offers = self._workers.map(climb, spans(len(queries), _QUERIES_PER_TASK))
         rows, outliers = self._outliers.missed(queries, own, ranks, lists)
         if len(rows):
             seeds, better = np.hstack([lists.neighbors[rows], outliers]), Lists.empty(len(rows))
-            more = walk(located.part(rows), own[rows], seeds, *terrain, better)
+            located = locate(queries, points.cosine).part(rows)
+            more = walk(located, own[rows], seeds, *terrain, better)
             lists.neighbors[rows], lists.distances[rows] = better
             offers.append(more._replace(queries=rows[more.queries]))
-        stranded = where(lists.neighbors[:, 0] < 0)  # Every seed had left.
-        if len(stranded):
+        if np.count_nonzero(lost := lists.neighbors[:, 0] < 0):  # Every seed had left.
+            stranded = where(lost)
             again = self.scan(queries[stranded], own[stranded], ranks)
             lists.neighbors[stranded], lists.distances[stranded] = again.lists
             offers.append(again.offers._replace(queries=stranded[again.offers.queries]))
@@ -160,7 +159,7 @@ class LocalSpace:
 
     def drop(self, slots: Slots) -> None:
         self._store.drop(slots)
-        self._outliers.drop(slots)
+        self._outliers.forget_dropped()
         if self._landmarks:
             self._landmarks.drop(slots)
 
@@ -212,5 +211,5 @@ class LocalSpace:
         writing, self._writing = self._writing, None
         if writing is not None:
             writing.result()
-        if self._landmarks:
+        if self._landmarks and self._landmarks.unwritten:
             self._landmarks.write(self._workers.count)

@@ -38,6 +38,7 @@ class VectorStore:
         self.size = 0
         self._places: Slots = np.empty((0, 2), np.int32)  # Chunk and row, by slot.
         self._newest = -1
+        self._has_dropped = False
 
     def reserve(self, capacity: int) -> None:
         address, scale = grown(self.located.address, capacity, 0), self.located.scale
@@ -71,9 +72,17 @@ class VectorStore:
             own = rows[numbers == number]
             self.chunks[number].slots[own] = -1
             self.chunks[number].live -= len(own)
+        self._places[slots, 0] = -1
         self.size -= len(slots)
+        self._has_dropped = True
+
+    def holds(self, slots: Slots) -> Array:
+        return np.asarray(self._places[slots, 0] >= 0)
 
     def reclaim(self) -> None:
+        if not self._has_dropped:
+            return
+        self._has_dropped = False
         full = [(c.live / c.filled, n) for n, c in self.chunks.items() if n != self._newest]
         holes = sum(chunk.filled for chunk in self.chunks.values()) - self.size
         tolerated = max(_SPARE_SHARE * self.size, 2 * self._chunk_rows())

@@ -63,14 +63,18 @@ def walk(
     sketches: Sketches,
     links: Links,
     lists: Lists,
+    first_row: int = 0,
 ) -> Offers:
-    """Fill `lists`, which start empty. No query finds its `own` slot; seeds of -1 are skipped."""
+    """Fill `lists`, which start empty. No query finds its `own` slot; seeds of -1 are skipped.
+
+    The offers count the queries from `first_row`.
+    """
     offers = Offers.room_for(len(own) * _MAX_OFFERS)
     terrain = points, sketches, links.arrays, links.followers
     if not hasattr(_scratch, "trail"):
         _scratch.trail = _Trail.blank()
     scratch = sketches.new_probe(), _scratch.trail
-    return offers.first(_walk(queries, own, seeds, *terrain, *scratch, lists, offers))
+    return offers.first(_walk(queries, own, seeds, *terrain, *scratch, lists, offers), first_row)
 
 
 @step
@@ -88,8 +92,8 @@ def _visit(seen: Array, visits: Slots, count: int | np.int64, slot: np.int32) ->
 
 
 @step
-def _nearness(entry: int) -> np.float32:
-    return np.int32(entry >> 32).view(np.float32)
+def _nearness(entry: int) -> float:
+    return float(np.int32(entry >> 32).view(np.float32))
 
 
 @step

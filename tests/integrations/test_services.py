@@ -146,7 +146,7 @@ def test_close_stops_a_background_refresh(monkeypatch):
     with Engine(refresh_every=10) as engine:
         engine.ingest(blob(1, 20))
         assert started.wait(30)
-        thread = engine._core.decider.schedule._latest._thread
+        thread = engine._core.decider.schedule.latest._thread
     assert not thread.is_alive()
 
 

@@ -231,7 +231,7 @@ def move(
                 distances += own_lengths[node] ** 2 if group == own else 0.0
                 gain -= prices[node] * max(distances, 0.0)
             if gain > most:
-                best, most = np.int64(met[entry]), gain
+                best, most = int(np.int64(met[entry])), gain
         while best < 0:
             best = vacant if points[vacant] == 0 else -1
             vacant = (vacant + 1) % nodes

@@ -64,9 +64,9 @@ class AutoMethod:
         self._new: Array = np.empty(0, bool)  # Slots that came or went since that began.
 
     @property
-    def has_result(self) -> bool:
-        """Whether the next update will land a redraw."""
-        return self._running is not None and self._running.work.is_done
+    def redraw(self) -> Background[Redrawn] | None:
+        """The one that has yet to land."""
+        return self._running and self._running.work
 
     def update(self, graph: Graph, change: GraphChange) -> Regrouping:
         groups = self._groups = grown(self._groups, len(graph.weights), NOISE)
@@ -121,7 +121,7 @@ class AutoMethod:
         cast = votes.votes_of(self._scale, neighbors, graph.distances[arrivals], graph.distances)
         self._unused = votes.join(groups, arrivals, neighbors, cast, self._unused)
         founding = groups[arrivals] >= self._drawn
-        if not founding.any():
+        if not np.count_nonzero(founding):
             return arrivals
         near = distinct(neighbors[founding][cast[founding] > 0])
         wanted = self.place(graph, graph.neighbors[near], graph.distances[near])
