@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
-from threading import Thread
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from stream_cluster.base.errors import InputError
 from stream_cluster.base.results import Update
 from stream_cluster.base.settings import EMBEDDED, Settings
 from stream_cluster.base.types import Array
+from stream_cluster.compute.background import Background
 from stream_cluster.compute.workers import serial_blas
 from stream_cluster.engine.capture import restore
 from stream_cluster.engine.core import Core, Operation
@@ -130,8 +130,7 @@ class _Member(Internal):
         update = super().change(operation, *arguments, **named)
         self.scale.add(operation.rows)
         self.report()
-        if self.core.settings.refresh_every is not None:
-            self._host.pace_refreshes(self.core)
+        self._host.pace_refreshes(self.core)
         return update
 
     def replay(self, data: bytes) -> list[Update]:
@@ -158,7 +157,7 @@ class LocalHost:
         self._settings = asdict(settings)
         self._engines: dict[str, Engine] = {}
         self._undrained: dict[str, None] | None = None  # None while nothing is recorded.
-        self._refreshes: list[Thread] = []
+        self._refreshes: list[Background[Any]] = []
         self._machine = this_machine()
 
     def engine(self, name: str) -> Engine:
@@ -190,11 +189,11 @@ class LocalHost:
             self._undrained[name] = None
 
     def pace_refreshes(self, core: Core) -> None:
-        """A background refresh is a thread, so a change waits while `n_jobs` others run."""
-        threads = dict.fromkeys([*self._refreshes, core.decider.schedule._thread])
-        self._refreshes = [thread for thread in threads if thread and thread.is_alive()]
+        """A refresh or redraw is a thread, so a change waits while `n_jobs` others run."""
+        known = dict.fromkeys([*self._refreshes, *core.background])
+        self._refreshes = [work for work in known if work.is_running]
         if len(self._refreshes) > core.workers.count:
-            self._refreshes[0].join()
+            self._refreshes[0].wait()
 
     def discard(self, name: str) -> None:
         internal = cast(_Member, self._engines.pop(name).internal)
