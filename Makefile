@@ -1,9 +1,10 @@
-# Each target sets up what it needs in .venv.
+# Each target sets up what it needs in .venv. TESTS narrows a run, as in TESTS=tests/cli.
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --durations 20 $(TESTS)
 
-.PHONY: demo demo-kafka test test-all test-lowest lint bench
+.PHONY: demo demo-kafka test test-all test-lowest kernels lint bench
 
 demo: .venv/.product
 	$(BIN)/stream-cluster demo --report demo-report.html
@@ -12,12 +13,20 @@ demo-kafka: .venv/.product
 	$(BIN)/python -m examples.kafka_end_to_end
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(PYTEST)
 
 # Also the tests that embed text. They need PyTorch, which takes 6 GB with its CUDA libraries.
-test-all: .venv/.text test
+# While that installs, the other core lints and compiles.
+test-all: .venv/.dev
+	$(MAKE) --jobs 2 .venv/.text lint kernels
+	$(PYTEST)
 
-# The oldest releases that pyproject.toml allows. TESTS narrows the run, as in TESTS=tests/cli.
+# Else each test process would compile them for itself.
+kernels: .venv/.dev
+	$(BIN)/python -c "from benchmarks import datasets, measuring; \
+		measuring.warm_up(datasets.SyntheticEmbeddings().take(8000)[0])"
+
+# The oldest releases that pyproject.toml allows.
 test-lowest: | $(BIN)/python
 	$(INSTALL) uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
