@@ -153,7 +153,7 @@ class LivePage:
         with self._drawing_rest.earned():
             contents = self._contents()
             drawing = draw(contents, self._text_field, MOST_ITEMS, self._spots)
-        if is_first:  # It also loads libraries, which says nothing of the next.
+        if is_first and len(contents.ids) <= WAITED_FOR_ITEMS:  # Its time went on imports.
             self._drawing_rest = _Rest()
         self._drawn = _Drawn(contents.sequence, secrets.token_hex(8), drawing)
         self._searchable = {}  # Its items may have been edited or removed.

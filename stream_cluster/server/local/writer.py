@@ -1,5 +1,6 @@
 """The one thread that changes the engines: waiting requests become batches, and then replies."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -26,7 +27,7 @@ from stream_cluster.server.local.journal_files import JournalFiles
 
 _SHORT_BATCH_SECONDS = 0.02  # While there are readers, who wait for the batch under way.
 _USUAL_WAITING = 8  # Requests.
-_FEWEST_ITEMS = 32  # Below this, a batch takes hardly less time.
+_FEWEST_ITEMS = 100  # In a large window, a third of this many take two thirds as long.
 
 
 class Inbox:
@@ -133,13 +134,18 @@ class Writer:
         backlog = max(1, len(self._inbox) / _USUAL_WAITING)  # Readers must not starve writers.
         return min(most, int(backlog * self._short_batch)) if self._committed.has_readers else most
 
+    def _part_of(self, count: int) -> int:
+        """Parts are even, as a small rest would take nearly as long as the others."""
+        parts = max(1, round(count / self._batch_size))
+        return min(math.ceil(count / parts), self._settings.batch_size)
+
     def _store(self, requests: list[Admitted]) -> None:
         items = [item for request in requests for item in request.items]
         # An item that builds on a stored one must not find it expired by an earlier part.
         is_divisible = not any(item.action == "keep_vector" or item.partial for item in items)
         novelty: dict[Key, float] = {}
         while items:
-            size = self._batch_size if is_divisible else len(items)
+            size = self._part_of(len(items)) if is_divisible else len(items)
             part, items, started = items[:size], items[size:], time.monotonic()
             for space, outcome in self._commit(self._batch(part, requests[0].sent)).items():
                 if (arrivals := outcome.arrivals) is not None:
