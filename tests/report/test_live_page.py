@@ -1,7 +1,10 @@
 """The live page in a real browser, against the real server."""
 
 import contextlib
+import threading
 from dataclasses import replace
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from selenium.webdriver import Keys
@@ -308,6 +311,28 @@ def test_a_token_for_one_space_shows_and_changes_only_that(reader, start):
     Select(page.find("#space")[0]).select_by_visible_text("globex")
     page.wait(lambda: page.names() == ["Theirs"])
     assert all("403" in error for error in page.errors())
+
+
+def test_another_site_in_the_same_browser_reads_and_changes_nothing(reader, server, tmp_path):
+    (tmp_path / "index.html").write_text("<link rel=icon href=data:,>")
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as other:
+        threading.Thread(target=other.serve_forever, args=(0.02,), daemon=True).start()
+        reader.browser.get(f"http://127.0.0.1:{other.server_port}/")
+        other.shutdown()
+    outcomes = reader.browser.execute_async_script(
+        """const [api, done] = arguments;
+        const post = { method: "POST", body: '{"op": "drop"}' };
+        Promise.allSettled([
+          fetch(`${api}/clusters`),
+          fetch(`${api}/corrections`, { ...post, mode: "no-cors" }),
+          fetch(`${api}/corrections`, { ...post, headers: { "Content-Type": "application/json" } }),
+        ]).then((all) => done(all.map(({ status }) => status)));""",
+        f"{server.url}/api",
+    )
+    assert outcomes == ["rejected"] * 3
+    assert len(server.labels()) == 90
+    assert all(server.url in error for error in reader.errors())
 
 
 def test_it_says_when_the_service_is_out_of_reach_and_recovers(page):
