@@ -3,7 +3,7 @@
     python -m benchmarks.export
 
 The items share 10,000 distinct vectors, which makes the window quick to fill. The tables are as
-large as ever, but the FINCH levels are cheap, so they and the centroids are built beforehand.
+large as ever, but the FINCH levels are cheap, so they are built beforehand.
 """
 
 import tempfile
@@ -53,21 +53,27 @@ def watched(export):
     return last - started, peak - before, stall
 
 
+def describe(snapshot):
+    """What the first export of a snapshot builds, and later ones share."""
+    for layer in (snapshot.clusters, *snapshot.theme_layers):
+        assert all(one.keywords is not None for one in layer)
+
+
+def show(name, size, seconds, memory, stall):
+    print(f"{name:<22}{seconds:8.1f}{size / 1e6:12.0f}{memory / 1e6:14.0f}{stall * 1e3:11.0f}")
+
+
 def main():
     snapshot = filled()
     with tempfile.TemporaryDirectory() as folder:
-        print(f"{len(snapshot.clusters):,} clusters, {snapshot.levels.shape[1]} levels")
+        print(f"{snapshot.levels.shape[1]} levels")
         Engine().snapshot().export(folder)  # Loads pyarrow.
         print(f"{'':<22}{'seconds':>8}{'MB written':>12}{'MB of memory':>14}{'stall, ms':>11}")
+        show("describing", 0, *watched(lambda: describe(snapshot)))
         for format, vectors in EXPORTS:
-            seconds, memory, stall = watched(
-                lambda f=format, v=vectors: snapshot.export(folder, format=f, vectors=v)
-            )
+            cost = watched(lambda f=format, v=vectors: snapshot.export(folder, format=f, vectors=v))
             size = sum(file.stat().st_size for file in Path(folder).iterdir())
-            name = format + " with vectors" * vectors
-            print(
-                f"{name:<22}{seconds:8.1f}{size / 1e6:12.0f}{memory / 1e6:14.0f}{stall * 1e3:11.0f}"
-            )
+            show(format + " with vectors" * vectors, size, *cost)
 
 
 if __name__ == "__main__":
