@@ -133,7 +133,7 @@ def test_paging_skips_nothing_while_items_come_and_go(client):
 
 
 def test_a_large_windows_keywords_catch_up_in_the_background(client, monkeypatch):
-    monkeypatch.setattr(views, "_WAITED_FOR_ITEMS", 0)
+    monkeypatch.setattr(views.live, "WAITED_FOR_ITEMS", 0)
     monkeypatch.setattr(views, "_REST", 0)
 
     def words():
