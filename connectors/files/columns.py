@@ -23,6 +23,7 @@ from stream_cluster.connectors.decoding.texts import is_prose, names_content
 from stream_cluster.connectors.files.source import Source
 
 _NUMBERED = re.compile(r"(\D*?|.*[_.\[])_?(\d{1,6})\]?")
+_TIME_LIKE = re.compile(r"(.*_)?(date|datetime|timestamp)|time|created|.*ed_(at|on)")
 _ID_LIKE = re.compile(
     r"(.*_)?(id|ids|idx|index|key|uuid|pk)|unnamed.*|_?index_level_.*|row(_?n.*)?"
 )
@@ -278,6 +279,9 @@ def _note_unused(source: Source, columns: list[Column], used: set[int], *, is_wi
         likely.sort(key=lambda name: fold(name).startswith(("unnamed", "_index_level")))
         if likely:
             source.notes.append(f"To use the file's ids, pass --id-field {shlex.quote(likely[0])}.")
+    dated = [column.name for column in unused if _TIME_LIKE.fullmatch(fold(column.name))]
+    if dated and source.layout.time_field is None:
+        source.notes.append(f"To date the items, pass --time-field {shlex.quote(dated[0])}.")
 
 
 def _flag(columns: list[Column], chosen: list[int]) -> str:

@@ -186,7 +186,7 @@ class Rows:
                 position += 1
             yield row
         if agreement.id_kind == "none":
-            self.notes.append("The ids are row numbers, from 0.")
+            self.notes.insert(0, "The ids are row numbers, from 0.")
         self.notes.extend(f"No row has a value for --keep {name!r}." for name in sorted(unseen))
 
     def bad_row(self, row: Row, reason: str | None) -> InputError:

@@ -348,3 +348,10 @@ def test_ids_and_labels_inside_a_matrix_stop_the_run(tmp_path, suffix):
 def test_a_list_column_with_an_unusual_name_is_named_when_it_is_chosen(tmp_path):
     PACKED.rename(columns={"embedding": "tokens"}).to_parquet(path := tmp_path / "x.parquet")
     assert "The vector is column 'tokens'." in notes(path)
+
+
+def test_unused_columns_of_ids_and_times_are_pointed_out(tmp_path):
+    table = pd.DataFrame({"Ticket ID": list("abc"), "created_at": "2026-01-02", "status": "new"})
+    table.assign(embedding=X[:3].tolist()).to_csv(path := tmp_path / "x.csv", index=False)
+    assert notes(path).startswith("The ids are row numbers")
+    assert "--id-field 'Ticket ID'" in notes(path) and "--time-field created_at" in notes(path)
