@@ -13,7 +13,10 @@ from stream_cluster.connectors.decoding.items import BadValueError, excerpt
 
 def parse_json(data: bytes | str) -> Any:
     if isinstance(data, bytes):
-        data = _text_of(data)
+        try:
+            return orjson.loads(data)
+        except orjson.JSONDecodeError:  # As text, it may still be read or explained.
+            data = _text_of(data)
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError as error:

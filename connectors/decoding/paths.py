@@ -48,6 +48,7 @@ class FieldPath:
         if self._steps.count(_EACH) > 1:
             raise InputError(f"The path {text!r} has [*] more than once. Use it for one list only.")
         self.repeats = _EACH in self._steps
+        self._without: frozenset[Any] = frozenset()  # The fields of a record that lacks it.
 
     @property
     def root(self) -> str:
@@ -68,9 +69,14 @@ class FieldPath:
     def locate(self, scopes: Sequence[Any], position: int = 0) -> tuple[Any, Any]:
         """The object that holds the value, and the value."""
         for scope in scopes:
-            if type(scope) is dict and self.text in scope:
+            is_object = type(scope) is dict
+            if is_object and self.text in scope:
                 return scope, scope[self.text]
+            if is_object and scope.keys() == self._without:  # Folding every name is slow.
+                continue
             holder, value = _walk(scope, self._steps, position)
+            if is_object and value is MISSING and len(self._steps) == 1:
+                self._without = frozenset(scope)
             if value is MISSING and len(self._steps) > 1:
                 holder, value = _walk(scope, [self.text], position)
             if value is not MISSING:
