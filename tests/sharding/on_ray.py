@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+from contextlib import contextmanager
 
 import numpy as np
 import psutil
@@ -13,7 +14,9 @@ import pytest
 from stream_cluster import Engine, ShardLostError, Spaces
 from tests import broker as kafka
 from tests.engine.oracles import recall
-from tests.service.harness import Pipeline, Process, assert_whole, upserts, wait_for
+from tests.service.harness import Pipeline, Process, assert_whole, upsert, upserts, wait_for
+from tests.service.replicas import Replica
+from tests.service.test_spaces import correct, published, stored
 from tests.sharding.isolation import add_node, insist_on_isolation, local_cluster
 from tests.sharding.streams import assert_same_window, feed, sizes, space_of, topics
 from tests.spaces.streams import Follower, tenant_batches
@@ -108,6 +111,49 @@ def test_an_actor_killed_under_kafka_loses_and_doubles_nothing(cluster, tmp_path
     assert np.array_equal(
         (snapshot := Engine.load(state).snapshot()).vectors, X[snapshot.ids.astype(int)]
     )
+
+
+@contextmanager
+def replica_pair(pipeline, folder, *flags):
+    """The one that works, its actors, and a standby."""
+    with Replica(pipeline, folder, *flags) as first:
+        first.process.wait_for_log("Ready")
+        own = running_actors()
+        with Replica(pipeline, folder, *flags) as second:
+            second.process.wait_for_log("Standing by")
+            yield first, own, second
+
+
+def test_spaces_on_actors_under_kafka_survive_lost_actors_and_a_takeover(cluster, tmp_path):
+    require(kafka.available(), "needs Java 17 and Maven")
+    X = topics(range(10), 120)
+    messages = [upsert(n // 6, x, tenant=f"t{n % 6}") for n, x in enumerate(X)]
+    wait_until_no_actor_runs()
+    with kafka.Broker() as broker:
+        pipeline = Pipeline(broker, partitions=2)
+        flags = ("--space-field", "tenant", "--window", 120, "--publish-expired", "--n-jobs", 2)
+        flags += ("--batch-size", 100, "--shards", 2, "--ray-address", cluster.address)
+        places = pipeline.send(messages[:300])
+        with replica_pair(pipeline, tmp_path, *flags) as (first, own, second):
+            pipeline.wait_for_answers(300)
+            victims = [own[0], next(actor for actor in running_actors() if actor not in own)]
+            for victim in victims:
+                victim.suspend()
+            places += pipeline.send(messages[300:700])
+            for victim in victims:
+                victim.kill()
+            for replica in (first, second):
+                replica.process.wait_for_log("Rebuilding its spaces")
+            correct(pipeline, {"op": "drop", "space": "t0"})
+            places += pipeline.send(messages[700:900])
+            assert first.process.terminate() == 0, first.process.log
+            places += pipeline.send(messages[900:])
+            pipeline.wait_for_answers(len(X))
+            assert second.process.terminate() == 0, second.process.log
+        pipeline.assert_each_answered_once(places)
+        labels = published(pipeline)
+    assert labels == stored(second.state)
+    assert set(labels["t0"]) == set(range(117, 200))
 
 
 def test_whole_spaces_survive_killed_actors(cluster, tmp_path):
