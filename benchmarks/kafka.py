@@ -1,10 +1,14 @@
 """Kafka to Kafka, exactly once, against in-process ingest; and latency at half load.
 
     python -m benchmarks.kafka [--rounds 3] [float32 | msgpack | json | sizing ...]
+    python -m benchmarks.kafka --against CHECKOUT [--passes 3] [float32 | json ...]
 
 The service is the real command with --state-dir, in a process of its own, and it shares the cores
 with the broker. Both sides take the pooled text sets, with default settings, and both load
 the compiled kernels before the clock starts.
+
+--against compares with the service of another checkout instead. The sets are sent --passes times,
+each with its dimensions in a new order, so that the window turns over and checkpoints fall due.
 """
 
 import argparse
@@ -29,7 +33,7 @@ from stream_cluster import Engine
 from stream_cluster.connectors.decoding import Item
 from stream_cluster.connectors.kafka.feed import encode
 from tests.broker import Broker
-from tests.service.harness import Pipeline, Process, wait_for
+from tests.service.harness import ROOT, Pipeline, Process, wait_for
 
 FORMATS = ("float32", "msgpack", "json")
 PARTITIONS = 3
@@ -58,17 +62,18 @@ def in_process(X):
 
 
 def cpu_seconds(pid):
-    return sum(psutil.Process(pid).cpu_times()[:2])
+    process = psutil.Process(pid)
+    return sum(sum(each.cpu_times()[:2]) for each in (process, *process.children()))
 
 
-def through_kafka(source, format, count):
+def through_kafka(source, format, count, root=ROOT):
     """Wall seconds from ready to the last commit; CPU seconds of the service and the broker."""
     pipeline = Pipeline(source.broker)
     pipeline.input = source.input
     with tempfile.TemporaryDirectory() as folder:
         flags = ("--format", format, "--state-dir", Path(folder, "state"), "--log-format", "json")
         arguments = pipeline.flags(*flags, "--stop-at-end")
-        with Process(arguments, folder, program=("-c", WARM_SERVICE)) as service:
+        with Process(arguments, folder, ("-c", WARM_SERVICE), root) as service:
             service.wait_for_log("Ready")
             pids = service.popen.pid, source.broker.pid
             before = np.array([cpu_seconds(pid) for pid in pids])
@@ -95,6 +100,23 @@ def throughput(broker, X, format, rounds):
     ratio = statistics.median(turn[0] / turn[2] for turn in turns)
     show(f"Kafka to Kafka against in-process ingest, {format}", ratio, detail=detail)
     return 1 / served
+
+
+def against(broker, X, format, checkout, arguments):
+    source, rng = Pipeline(broker, PARTITIONS), np.random.default_rng(0)
+    for number in range(arguments.passes):
+        source.send(messages(X[:, rng.permutation(X.shape[1])].copy(), format, number * len(X)))
+    count = arguments.passes * len(X)
+    for _ in range(arguments.rounds):
+        ours, theirs = (
+            np.array(through_kafka(source, format, count, root)) / count
+            for root in (ROOT, checkout)
+        )
+        detail = (
+            f"{1 / ours[0]:,.0f} against {1 / theirs[0]:,.0f} items/s; the service's CPU "
+            f"microseconds an item: {ours[1] * 1e6:.0f} against {theirs[1] * 1e6:.0f}"
+        )
+        show(f"Kafka to Kafka against {checkout}, {format}", theirs[0] / ours[0], detail=detail)
 
 
 def send_paced(pipeline, encoded, per_second, sent_at):
@@ -192,6 +214,8 @@ def main():
     parts = [*FORMATS, "sizing"]
     parser.add_argument("parts", nargs="*", default=parts, help=", ".join(parts))
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--against", type=Path, metavar="CHECKOUT")
+    parser.add_argument("--passes", type=int, default=3)
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(parts):
         parser.error(f"no part is called {unknown.pop()!r}; choose from {', '.join(parts)}")
@@ -201,6 +225,8 @@ def main():
         for part in arguments.parts:
             if part == "sizing":
                 sizing(broker, X)
+            elif arguments.against:
+                against(broker, X, part, arguments.against, arguments)
             else:
                 latency(broker, X, part, throughput(broker, X, part, arguments.rounds) / 2)
 
