@@ -42,10 +42,14 @@ class MessageDecoder:
                 "--format float32 messages hold only a vector, with the id in the key. "
                 "Leave out --keep and the --*-field flags."
             )
+        self._arguments = layout, format, key_format, schema_registry
         self._records = RecordDecoder(layout, max_items=MAX_ITEMS_PER_MESSAGE)
         self._parse = _parser("--format", format, _VALUE_PARSERS, schema_registry)
         self._parse_key = _parser("--key-format", key_format, _KEY_PARSERS, schema_registry)
         self._is_framed, self._is_key_framed = format in _FRAMED, key_format in _FRAMED
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MessageDecoder, self._arguments  # Not its connection to a registry.
 
     def decode(
         self, key: bytes | None, value: bytes | None, headers: Sequence[tuple[str, bytes]] = ()

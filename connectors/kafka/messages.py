@@ -5,7 +5,7 @@ Order matters within a key: a reader who keeps each id's last message holds the 
 
 import base64
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,6 +25,7 @@ _LONGEST_REASON = 2_000
 _LONGEST_KEY = 8_192
 _DEAD_LETTER_OVERHEAD = 65_536  # Room for the reason, id and key at their longest.
 _REPEATED_BYTES = 1 << 20
+_NO_BATCH = SpaceBatch()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,12 +44,14 @@ class Publication:
     def __iter__(self) -> Iterator[Outgoing]:
         for space, outcome in self.outcomes.items():
             head = self._head(space)
-            for answer in self._assignments(self.batch.spaces.get(space, SpaceBatch()), outcome):
-                yield self.topics.output, _key(space, answer["id"]), orjson.dumps(head | answer)
+            # Each answer's object is joined to the head's, which is encoded only once.
+            opening, topic = orjson.dumps(head)[:-1] + b",", self.topics.output
+            for answer in self._assignments(self.batch.spaces.get(space, _NO_BATCH), outcome):
+                yield topic, _key(space, answer["id"]), opening + orjson.dumps(answer)[1:]
             for update in outcome.updates:
                 for event in update.events:
-                    value = orjson.dumps(head | asdict(event), option=orjson.OPT_SERIALIZE_NUMPY)
-                    yield self.topics.events, _key(space, event.cluster), value
+                    value = orjson.dumps(event, option=orjson.OPT_SERIALIZE_NUMPY)
+                    yield self.topics.events, _key(space, event.cluster), opening + value[1:]
         for key, letter in self._dead_letter_bodies():
             yield self.topics.dead_letters, key, orjson.dumps(letter)
 

@@ -19,7 +19,8 @@ from kafka.errors import KafkaError
 from stream_cluster.base.errors import InputError
 from stream_cluster.base.space_names import SpaceName
 from stream_cluster.connectors.service.addressed import parse_addressed
-from stream_cluster.connectors.service.admission import Message, StreamBatch, may_have_overtaken
+from stream_cluster.connectors.service.admission import StreamBatch, may_have_overtaken
+from stream_cluster.connectors.service.screening import Message
 from stream_cluster.connectors.service.state import ServiceState
 
 _MOST_BYTES = 16 << 20

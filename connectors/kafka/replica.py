@@ -7,6 +7,7 @@ from stream_cluster.connectors.decoding import MessageDecoder
 from stream_cluster.connectors.decoding.embedding import Embedder
 from stream_cluster.connectors.kafka.claims import Group
 from stream_cluster.connectors.kafka.clients import Clients
+from stream_cluster.connectors.kafka.helper import Helper
 from stream_cluster.connectors.kafka.settings import KafkaSettings
 from stream_cluster.connectors.service.committed import Committed
 from stream_cluster.connectors.service.monitor import Monitor
@@ -23,6 +24,8 @@ class Replica:
     monitor: Monitor
     committed: Committed
     stop: threading.Event
+    reading: Helper
+    sending: Helper
     has_joined: bool = False  # From then on, a broker that is away is waited for.
 
     @property

@@ -14,8 +14,10 @@ from contextlib import ExitStack, closing
 from kafka.errors import RetriableError
 
 from stream_cluster.base.errors import InputError, ShardLostError
+from stream_cluster.compute.workers import thread_count
 from stream_cluster.connectors.decoding import MessageDecoder
 from stream_cluster.connectors.decoding.embedding import Embedder
+from stream_cluster.connectors.kafka import fetching, sending
 from stream_cluster.connectors.kafka.claims import Claim, Offsets
 from stream_cluster.connectors.kafka.clients import (
     Clients,
@@ -26,6 +28,7 @@ from stream_cluster.connectors.kafka.clients import (
 )
 from stream_cluster.connectors.kafka.election import Election
 from stream_cluster.connectors.kafka.feed import CorrectionSender
+from stream_cluster.connectors.kafka.helper import ChildHelper, Helper, HelperLostError
 from stream_cluster.connectors.kafka.journal_topic import JournalReader
 from stream_cluster.connectors.kafka.recovery import Recovery, blank_state
 from stream_cluster.connectors.kafka.replica import Replica
@@ -69,7 +72,13 @@ def serve(
             sender = CorrectionSender(clients, settings.topics.corrections)
             stack.callback(sender.close)
             stack.enter_context(frontend(committed, monitor, sender.send))
-        replica = Replica(settings, clients, decoder, embedder, folder, monitor, committed, stop)
+        reads, sends = (
+            stack.enter_context(closing(_helper(settings, module.__name__)))
+            for module in (fetching, sending)
+        )
+        replica = Replica(
+            settings, clients, decoder, embedder, folder, monitor, committed, stop, reads, sends
+        )
         while not stop.is_set():
             try:
                 _live(replica)
@@ -80,7 +89,7 @@ def serve(
                 _log.warning("Another replica has taken over. Becoming a standby.")
             except DamagedJournalError as fault:
                 _log.warning("Cannot follow the journal, as %s. Recovering again.", fault)
-            except (ShardLostError, LostTrackError) as error:
+            except (ShardLostError, LostTrackError, HelperLostError) as error:
                 _log.error("Dropping the state in memory and recovering: %s", error)
                 stop.wait(1)
             except (RetriableError, UnreachableError) as error:
@@ -89,6 +98,10 @@ def serve(
                 _log.warning("Waiting for the broker. %s", error)
                 stop.wait(1)
     _log.info("Stopped.")
+
+
+def _helper(settings: KafkaSettings, module: str) -> Helper:
+    return ChildHelper(module) if thread_count(settings.engine["n_jobs"]) > 1 else Helper()
 
 
 def _live(replica: Replica) -> None:
@@ -123,6 +136,8 @@ def _live(replica: Replica) -> None:
         replica.has_joined = True
 
         if _stand_by(replica, facts, follower, checkpointer, election):
+            replica.reading.revive()
+            replica.sending.revive()
             Work(replica, state, checkpointer, election).run(follower, journal)
         else:
             election.close()

@@ -11,17 +11,18 @@ from kafka import TopicPartition
 from stream_cluster.connectors.decoding import Item, RegistryUnavailableError
 from stream_cluster.connectors.kafka.claims import Offsets
 from stream_cluster.connectors.kafka.clients import patiently
+from stream_cluster.connectors.kafka.fetching import Fetched, Fetcher, message_of
 from stream_cluster.connectors.kafka.pending import PendingCorrections
-from stream_cluster.connectors.kafka.reader import Reader
 from stream_cluster.connectors.kafka.replica import Replica
 from stream_cluster.connectors.kafka.topics import Layout
 from stream_cluster.connectors.kafka.watch import Watch
 from stream_cluster.connectors.service import admission
-from stream_cluster.connectors.service.admission import Message, StreamBatch
+from stream_cluster.connectors.service.admission import StreamBatch
 from stream_cluster.connectors.service.errors import StoppedError
 from stream_cluster.connectors.service.future_times import FutureTimes
 from stream_cluster.connectors.service.intake import Intake, NewShapeError
 from stream_cluster.connectors.service.merging import TimeOrder
+from stream_cluster.connectors.service.screening import Message, screen
 from stream_cluster.connectors.service.state import ServiceState
 
 _WAIT_MS = 100
@@ -46,7 +47,8 @@ class KafkaSource:
         self._clients, self._settings = replica.clients, replica.settings
         self._decoder, self._embedder = replica.decoder, replica.embedder
         self._monitor, self._stop = replica.monitor, replica.stop
-        self._state, self._watch = state, watch
+        self._state, self._watch, self._helper = state, watch, replica.reading
+        self._most_records = _MOST_RECORDS if self._embedder is None else _MOST_TEXTS
         self._most_messages, self._future_times = most_messages, FutureTimes()
         self._open(layout)
 
@@ -60,7 +62,7 @@ class KafkaSource:
                 yield StreamBatch(bookmark=self._state.progress.bookmark)
                 continue
             reader, intake, doubted = self._reader, self.intake, self.intake.in_doubt
-            behind, stopping = bool(reader.unfinished()), self._settings.stop_at_end
+            behind, stopping = bool(reader.unfinished), self._settings.stop_at_end
             ended = stopping and (not behind or intake.is_full())
             try:
                 messages, shapes = intake.take(self._most_messages(), behind=behind, ended=ended)
@@ -80,10 +82,12 @@ class KafkaSource:
                 "topic_ids": reader.layout.ids,
                 "awaiting_tombstone": tombstones,
             }
-            self._monitor.lag = reader.lag() + len(intake.waiting) + len(self._order)
+            self._monitor.lag = reader.lag + len(intake.waiting) + len(self._order)
             self._monitor.blockage = intake.blockage
             stuck = ended and doubted and intake.in_doubt
             done = stuck or (stopping and self._reached(reader.first_ends))
+            if reader.unfinished and not (done or intake.is_full()):
+                reader.begin(self._wanted(), _WAIT_MS, self._most_records)
             yield batch
 
     def close(self) -> None:
@@ -92,7 +96,9 @@ class KafkaSource:
     def _open(self, layout: Layout) -> None:
         """Read on from the last batch, forgetting whatever was fetched since."""
         bookmark = self._state.progress.bookmark
-        self._reader = patiently(lambda: Reader(self._clients, self._settings, layout, bookmark))
+        decoder = self._decoder if self._embedder is None else None  # The model is here.
+        arguments = self._helper, self._clients, self._settings, decoder, layout, bookmark
+        self._reader = patiently(lambda: Fetcher(*arguments))
         self._order, self.intake = TimeOrder(), Intake(self._state, self._settings)
         self._pending = PendingCorrections(self._state, self._reader.input_ends)
         self._confirmed_positions = dict(self._reader.positions)
@@ -106,9 +112,10 @@ class KafkaSource:
             self._monitor.blockage = self._watch.trouble
             return False
         while self._pending.has_room and any(reader.positions[p] < ends[p] for p in ends):
-            if time.monotonic() > deadline:
-                return False
+            may_bring_input = reader.is_ahead  # That was sent after `ends` were learnt.
             self._take_in(reader.fetch(reader.corrections, _WAIT_MS, _MOST_RECORDS))
+            if may_bring_input or time.monotonic() > deadline:
+                return False
         return True
 
     def _confirmed(self) -> bool:
@@ -128,44 +135,42 @@ class KafkaSource:
         return False
 
     def _gather(self) -> None:
-        reader, order, intake = self._reader, self._order, self.intake
+        reader, intake = self._reader, self.intake
         deadline = time.monotonic() + _GATHER_SECONDS
-        most = _MOST_RECORDS if self._embedder is None else _MOST_TEXTS
         if intake.in_doubt and intake.is_full():
             self._stop.wait(_GATHER_SECONDS)
         while not intake.is_full() and time.monotonic() < deadline:
-            wanted = [place for place in reader.inputs if order.has_room(place.partition)]
-            wanted += reader.corrections if self._pending.has_room else ()
-            at_hand = intake.waiting and not intake.in_doubt and not reader.unfinished()
-            records = reader.fetch(wanted, 0 if at_hand else _WAIT_MS, most)
-            self._take_in(records)
+            at_hand = intake.waiting and not intake.in_doubt and not reader.unfinished
+            fetched = reader.fetch(self._wanted(), 0 if at_hand else _WAIT_MS, self._most_records)
+            self._take_in(fetched)
             has_work = intake.waiting or self._pending.has_drops
-            if not reader.unfinished() or (has_work and not records):
+            if not reader.unfinished or (has_work and not (fetched.messages or fetched.records)):
                 break
 
-    def _take_in(self, records: list[Any]) -> None:
+    def _wanted(self) -> list[TopicPartition]:
+        inputs = [place for place in self._reader.inputs if self._order.has_room(place.partition)]
+        return [*inputs, *self._reader.corrections] if self._pending.has_room else inputs
+
+    def _take_in(self, fetched: Fetched) -> None:
         pending, order, intake = self._pending, self._order, self.intake
         topic = self._settings.topics.corrections
-        if corrections := [record for record in records if record.topic == topic]:
+        if corrections := [record for record in fetched.records if record.topic == topic]:
             pending.add(corrections)
             while pending.has_drops and intake.waiting:  # Some may come after the drop.
                 message = intake.waiting.pop()
                 order.put_back(message.origin.partition, message)
-            records = [record for record in records if record.topic != topic]
-        self._decode(records)
+        others = self._decoded([record for record in fetched.records if record.topic != topic])
+        for message in fetched.messages + others:
+            order.add(message.origin.partition, message)
         holds = pending.holds if pending.has_drops else None
-        intake.waiting += order.take(self._reader.unfinished(), holds)
+        intake.waiting += order.take(self._reader.unfinished, holds)
 
-    def _decode(self, records: list[Any]) -> None:
-        messages = []
-        for record in records:
-            sent = record.timestamp / 1000 if record.timestamp >= 0 else time.time()
-            messages.append(Message(record, sent, len(record.value or b""), self._items(record)))
+    def _decoded(self, records: list[Any]) -> list[Message]:
+        messages = [message_of(record, self._items(record)) for record in records]
         if self._embedder is not None:
             self._embedder.fill(item for message in messages for item in message.items)
-        admission.screen(messages, self._settings)
-        for message in messages:
-            self._order.add(message.origin.partition, message)
+        screen(messages, self._settings)
+        return messages
 
     def _items(self, record: Any) -> list[Item]:
         while True:

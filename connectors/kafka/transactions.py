@@ -13,21 +13,21 @@ import secrets
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from kafka import KafkaProducer
 from kafka.errors import AuthorizationError, KafkaError, KafkaTimeoutError, RetriableError
 
 from stream_cluster.connectors.kafka.claims import Claim
 from stream_cluster.connectors.kafka.clients import (
     BATCH_BYTES,
     BrokerError,
-    discard,
     in_background,
 )
+from stream_cluster.connectors.kafka.helper import HelperLostError, Notice
 from stream_cluster.connectors.kafka.messages import Outgoing
 from stream_cluster.connectors.kafka.replica import Replica
-from stream_cluster.connectors.kafka.sending import send_confirmed
+from stream_cluster.connectors.kafka.sending import Transactor, lots
 from stream_cluster.connectors.kafka.topics import TopicFacts, prepare_topics
 from stream_cluster.connectors.service.errors import FencedError
 from stream_cluster.connectors.service.journal import Entry
@@ -66,7 +66,7 @@ class Receipt:
     began: float = field(default_factory=time.monotonic)
     active: float = field(default_factory=time.monotonic)
 
-    def touch(self, _: object = None) -> None:
+    def touch(self) -> None:
         self.active = time.monotonic()
 
 
@@ -83,7 +83,7 @@ class Committer:
 
     def __init__(self, replica: Replica, facts: TopicFacts, is_elected: Callable[[], bool]) -> None:
         settings, self._is_elected = replica.settings, is_elected
-        self._clients, self._group = replica.clients, replica.group
+        self._clients, self._group, self._helper = replica.clients, replica.group, replica.sending
         self._monitor, self._stop, self._readers = replica.monitor, replica.stop, replica.committed
         self._settings, self._name = settings, settings.name
         self._stretch = 1  # Multiplies the time limits.
@@ -91,7 +91,7 @@ class Committer:
         self._request_bytes = max(facts.dead_letter_bytes, 1 << 20) + (64 << 10)
         self._batch_bytes = min(facts.batch_bytes, BATCH_BYTES)
         self._owner, self._serial = secrets.token_hex(8), 0
-        self._producer: KafkaProducer | None = None
+        self._producer: Transactor | None = None
         self._attempt: _Attempt | None = None
         self._give_up_at: float | None = None
         self.claim: Claim | None = None  # The last one known to be committed.
@@ -104,7 +104,9 @@ class Committer:
         """
         self.check_not_succeeded()
         self.close()
-        self._producer = self._clients.producer(
+        self._producer = producer = self._helper.keep(
+            Transactor,
+            self._clients,
             transactional_id=self._name,
             max_request_size=self._request_bytes,
             batch_size=self._batch_bytes,
@@ -112,7 +114,8 @@ class Committer:
             delivery_timeout_ms=2 * _TRANSACTION_MS * self._stretch,
             request_timeout_ms=_TRANSACTION_MS // 2 * self._stretch,
         )
-        self._wait(in_background(self._producer.init_transactions), Receipt(), patience=65.0)
+        fenced = in_background(lambda: self._helper.call(Transactor.fence, producer))
+        self._wait(fenced, Receipt(), patience=65.0)
         found = self._group.claim(settled=True)
         if self._has_taken_over:
             self._yield_to_successor(found)
@@ -165,7 +168,8 @@ class Committer:
 
     def close(self) -> None:
         if self._producer is not None:
-            discard(self._producer)
+            with suppress(HelperLostError):
+                self._helper.call(Transactor.close, self._producer)
         self._producer = None
 
     def _pace(self, size: int, seconds: float) -> None:
@@ -177,6 +181,7 @@ class Committer:
     def _start(self, transaction: Transaction) -> _Attempt:
         self._serial += 1
         progress, receipt, producer = transaction.progress, Receipt(), self._producer
+        assert producer is not None
         input_id = progress.bookmark["topic_ids"].get(self._settings.topics.input)
         place = progress.generation, progress.batch
         claim = Claim(self._owner, self._serial, *place, input_id=input_id)
@@ -184,25 +189,19 @@ class Committer:
         return _Attempt(transaction, claim, receipt, done)
 
     def _send(
-        self, producer: KafkaProducer, transaction: Transaction, claim: Claim, receipt: Receipt
+        self, producer: Transactor, transaction: Transaction, claim: Claim, receipt: Receipt
     ) -> None:
-        producer.begin_transaction()
-        journal = [
-            producer.send(self._settings.topics.journal, value, key, partition=0)
-            for key, value in transaction.journal
-        ]
-        for part in journal:
-            part.add_callback(receipt.touch)
+        def acknowledged() -> None:
+            receipt.touch()
             if transaction.size:  # Slow is not ill, and a restart would only begin it again.
-                part.add_callback(lambda _: self._monitor.in_touch())
-        # commit_transaction() can return without committing if a send fails while it waits, so
-        # every send is confirmed first.
-        send_confirmed(producer, transaction.messages, receipt.touch)
-        offsets = [part.get().offset for part in journal]
-        receipt.journal_offset = offsets[0] if offsets else None
+                self._monitor.in_touch()
+
+        call = self._helper.call
+        call(Transactor.begin, producer, self._settings.topics.journal, transaction.journal)
+        for lot in lots(transaction.messages):
+            call(Transactor.send, producer, lot, Notice(acknowledged))
         read = claim.on(transaction.progress.bookmark["offsets"])
-        producer.send_offsets_to_transaction(read, self._name)
-        producer.commit_transaction()
+        receipt.journal_offset = call(Transactor.commit, producer, read, self._name)
         receipt.touch()
         if producer is self._producer:
             self._readers.advance(claim.batch)

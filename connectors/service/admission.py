@@ -3,7 +3,6 @@
 These are the rules that depend on the stream so far, which a stateless decoder cannot apply.
 """
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -11,14 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_cluster.base.errors import InputError
-from stream_cluster.base.inputs import metadata_fault, time_fault, vector_faults
+from stream_cluster.base.inputs import metadata_fault
 from stream_cluster.base.space_names import SpaceName
 from stream_cluster.base.types import Floats, ItemId
 from stream_cluster.connectors.decoding import Item
 from stream_cluster.connectors.decoding.ids import NOT_THE_KEY
 from stream_cluster.connectors.loop import Batch, Outcome
 from stream_cluster.connectors.service.addressed import parse_addressed
-from stream_cluster.connectors.service.settings import ServiceSettings
+from stream_cluster.connectors.service.screening import Message as Message
+from stream_cluster.connectors.service.screening import refuse
+from stream_cluster.connectors.service.screening import screen as screen
 from stream_cluster.connectors.service.shape import (
     Shape,
     dimension_fault,
@@ -29,13 +30,6 @@ from stream_cluster.connectors.service.state import Learnt, ServiceState
 
 REMOVAL = -1
 _KEY_MEMORY = 100  # Rows, so that one stray cannot shut out every later delete.
-
-
-class Message(NamedTuple):
-    origin: Any  # What its source knows it by.
-    sent: float  # Unix seconds.
-    size: int  # In bytes.
-    items: list[Item]
 
 
 class Accepted(NamedTuple):
@@ -104,37 +98,6 @@ class StreamBatch:
         return self.refused + refusals + dropped_nothing
 
 
-def screen(messages: list[Message], settings: ServiceSettings) -> None:
-    """Give each new row a time, and turn those that no window would take into faults."""
-    by_dimension: dict[int, list[Item]] = {}
-    now = time.time()
-    for _, sent, _, items in messages:
-        for item in items:
-            if item.id is None and item.action not in ("fault", "nothing"):
-                _refuse(item, "it has no id; give it an id field or a key, or set --id-field")
-            elif item.action in ("upsert", "keep_vector"):
-                item.time = seconds = sent if item.time is None else item.time
-                ahead = seconds - min(sent, now)
-                if fault := time_fault(seconds):
-                    _refuse(item, fault)
-                elif ahead > settings.max_time_ahead:
-                    _refuse(
-                        item,
-                        f"its time, {seconds:.0f}, is {ahead:,.0f} seconds after the message was "
-                        "sent; fix the sender's clock, or raise --max-time-ahead",
-                    )
-                elif item.vector is not None:
-                    by_dimension.setdefault(len(item.vector), []).append(item)
-    for items in by_dimension.values():
-        vectors = np.array([item.vector for item in items], np.float32)
-        for row, reason in vector_faults(vectors, settings.engine["metric"]).items():
-            _refuse(items[row], reason)
-
-
-def _refuse(item: Item, reason: str) -> None:
-    item.action, item.reason, item.time = "fault", reason, None
-
-
 def admit(
     messages: list[Message], shapes: Mapping[SpaceName, Shape], state: ServiceState
 ) -> StreamBatch:
@@ -150,7 +113,7 @@ def admit(
                 builder = builders[space] = _BatchBuilder(state, space, shapes.get(space))
             if builder.is_new and item.action == "upsert" and space not in new_spaces:
                 if refusal := engines.refusal(len(new_spaces) + 1):
-                    _refuse(item, refusal)
+                    refuse(item, refusal)
                 else:
                     new_spaces.add(space)
             if letter := builder.add(message, index, item):
@@ -194,7 +157,8 @@ class _BatchBuilder:
         self._metadata: list[Any] = []
 
     def add(self, message: Message, index: int, item: Item) -> DeadLetter | None:
-        id, kind = item.id_as(self._id_kind), self._id_kind
+        kind = self._id_kind
+        id = item.id_as(kind) if item.id_from_key else item.id
         if item.action == "fault" or id is None:
             fault = item.reason
         elif kind is not None and isinstance(id, str) != (kind == "str"):

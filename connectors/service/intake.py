@@ -4,7 +4,7 @@ import logging
 import time
 
 from stream_cluster.base.space_names import SpaceName
-from stream_cluster.connectors.service.admission import Message
+from stream_cluster.connectors.service.screening import Message
 from stream_cluster.connectors.service.settings import ServiceSettings
 from stream_cluster.connectors.service.shape import FEW, VOTERS, Shape, ShapeRule
 from stream_cluster.connectors.service.space_shapes import shapes_of

@@ -9,7 +9,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 
-from stream_cluster.connectors.service.admission import Message
+from stream_cluster.connectors.service.screening import Message
 
 # A lane's time is the earliest of this many messages, so that a few which are dated far ahead
 # do not hold up all those behind them.

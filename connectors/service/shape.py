@@ -146,6 +146,8 @@ class ShapeRule:
         return self._state.progress.items - self._state.progress.dropped_items
 
     def _count(self, messages: Messages, shape: Shape) -> Tally:
+        if _plainly_fit(messages, shape):
+            return Tally(shape, len(messages))
         held, decided, fitting, refused = self._held, 0, 0, []
         for number, items in enumerate(messages, 1):
             for found in _shapes([items], shape.id_kind):
@@ -157,6 +159,17 @@ class ShapeRule:
             if not refused or fitting >= needed or self._settings.keep_shape:
                 held, decided, fitting, refused = held + fitting, number, 0, []
         return Tally(shape, decided, fitting, Counter(refused))
+
+
+def _plainly_fit(messages: Messages, shape: Shape) -> bool:
+    """The usual case, without a `Shape` for each item."""
+    found = {
+        (len(item.vector), type(item.id).__name__, item.model)
+        for items in messages
+        for item in items
+        if item.vector is not None
+    }
+    return all(shape.admits(Shape(*each)) for each in found)
 
 
 def _shapes(messages: Messages, id_kind: str | None) -> Iterable[Shape]:

@@ -7,7 +7,7 @@ cannot be told from trial messages, so only a drop makes way for another shape.
 from collections import Counter, defaultdict
 
 from stream_cluster.base.space_names import SpaceName
-from stream_cluster.connectors.service.admission import Message
+from stream_cluster.connectors.service.screening import Message
 from stream_cluster.connectors.service.settings import ServiceSettings
 from stream_cluster.connectors.service.shape import VOTERS, Shape, with_model
 from stream_cluster.connectors.service.state import ServiceState

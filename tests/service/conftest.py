@@ -12,6 +12,8 @@ import pytest
 
 from stream_cluster.cli import app
 from stream_cluster.cli import run as run_module
+from stream_cluster.connectors.kafka import service as service_module
+from stream_cluster.connectors.kafka.helper import Helper
 from tests import broker as kafka
 from tests.service.harness import Pipeline, wait_for
 from tests.support import require
@@ -70,6 +72,7 @@ class InProcess:
 def service(monkeypatch, caplog):
     runner = InProcess(caplog)
     monkeypatch.setattr(run_module, "stop_on_signal", lambda: runner.stop)
+    monkeypatch.setattr(service_module, "_helper", lambda *_: Helper())  # Tests patch the client.
     interval, ours = sys.getswitchinterval(), logging.getLogger("stream_cluster")
     thresholds = gc.get_threshold()
     yield runner
