@@ -27,6 +27,9 @@ class Batch:
     clock: float | None = None  # The engine's clock does not move forward past it.
 
 
+_PLAIN_FIELDS = [each.name for each in fields(Batch)]
+
+
 @dataclass
 class Outcome:
     """What the engine made of a batch."""
@@ -51,8 +54,7 @@ def apply(engines: Engines, batches: Mapping[SpaceName, Batch]) -> dict[SpaceNam
                 outcomes[space] = Outcome(refusals=dict.fromkeys(positions, reason))
             elif batch.drop and space in engines:
                 outcomes[space].updates.append(engines.drop(space))
-        is_idle = all(batch.vectors is None for batch in work.values())
-        for later in (engines.poll() if is_idle else {}, engines.evict()):
+        for later in (engines.poll(but=work), engines.evict()):
             for space, update in later.items():
                 outcomes.setdefault(space, Outcome()).updates.append(update)
         return outcomes
@@ -60,7 +62,7 @@ def apply(engines: Engines, batches: Mapping[SpaceName, Batch]) -> dict[SpaceNam
 
 def _plain(batch: Batch) -> Batch:
     """Without what a source added for its sink, which an actor need not be sent."""
-    return Batch(**{each.name: getattr(batch, each.name) for each in fields(Batch)})
+    return Batch(**{name: getattr(batch, name) for name in _PLAIN_FIELDS})
 
 
 def _apply(engine: Engine, batch: Batch) -> Outcome:

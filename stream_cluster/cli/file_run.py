@@ -72,6 +72,10 @@ class FileRun:
             raise InputError(f"{rows.name} has no rows {within}.")
         if job.label_field is not None and not self._taught + self._untaught:
             raise InputError(f"{rows.name}: no row has a --label-field {job.label_field!r}.")
+        drawing = [space for space in self.engines.names() if self.engines.facts(space).is_drawing]
+        for space, landed in self.engines.each(_settle, dict.fromkeys(drawing)).items():
+            if landed is not None:
+                self.labels.apply(space, landed)
         # These draw their clusters only now and then, and the last rows should count too.
         if clustering.method != "auto" or clustering.n_clusters is not None:
             # Too few rows for --n-clusters are an error, but one small space is not.
@@ -174,6 +178,10 @@ class FileRun:
 
 def _teach(engine: Engine, examples: dict[ItemId, str]) -> Update:
     return engine.teach(list(examples), list(examples.values()))
+
+
+def _settle(engine: Engine, _: None) -> Update | None:
+    return engine.internal.settle()
 
 
 def _refresh(engine: Engine, n_clusters: int | None) -> Update:

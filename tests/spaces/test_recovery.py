@@ -77,3 +77,13 @@ def test_only_an_item_starts_a_space():
     outcomes = apply(engines, {"a": Batch(removals=[1], corrections=[merge], drop=True)})
     assert outcomes["a"].refusals == {0: "There is no space 'a'."}
     assert engines.names() == []
+
+
+def test_a_space_that_falls_idle_lands_what_it_drew_in_the_background():
+    engines = new_engines(True, refresh_every=50)
+    apply(engines, {"idle": Batch(vectors=blob(0, 60))})
+    assert engines.facts("idle").is_drawing
+    engines.get("idle").internal.core.background[0].wait()
+    outcomes = apply(engines, {"busy": Batch(vectors=blob(1, 1))})
+    assert len(outcomes["idle"].updates) == 1 and not engines.facts("idle").is_drawing
+    engines.close()

@@ -21,6 +21,7 @@ class Facts(NamedTuple):
     id_kind: IdKind | None = None
     clock: float | None = None
     needs_times: bool = False
+    is_drawing: bool = False  # A redraw or refresh is running, or has yet to land.
     weight: Weight = _UNWEIGHED
 
     @property
@@ -31,12 +32,19 @@ class Facts(NamedTuple):
     @classmethod
     def of(cls, core: Core, weight: Weight = _UNWEIGHED) -> "Facts":
         window, partition = core.window, core.partition
-        counts = len(window.items), len(partition.sizes), core.sequence, window.items_seen
-        shape, timing = (
-            (window.dimension, window.id_kind),
-            (window.clock, window.max_age is not None),
+        return cls(
+            len(window.items),
+            len(partition.sizes),
+            core.sequence,
+            window.items_seen,
+            partition.next_id,
+            window.dimension,
+            window.id_kind,
+            window.clock,
+            window.max_age is not None,
+            bool(core.background),
+            weight,
         )
-        return cls(*counts, partition.next_id, *shape, *timing, weight)
 
 
 NO_FACTS = Facts()
@@ -45,11 +53,16 @@ NO_FACTS = Facts()
 class Census:
     def __init__(self) -> None:
         self.facts: dict[str, Facts] = {}
+        self.drawing: dict[str, None] = {}
         self.items = self.clusters = self.sequence = self.needed = self.slack = 0
         self.items_seen = 0  # A drop takes nothing off it.
 
     def note(self, name: str, facts: Facts) -> None:
         before, self.facts[name] = self.facts.get(name, NO_FACTS), facts
+        if facts.is_drawing:
+            self.drawing[name] = None
+        elif before.is_drawing:
+            del self.drawing[name]
         self.items += facts.items - before.items
         self.clusters += facts.clusters - before.clusters
         self.sequence += facts.sequence - before.sequence

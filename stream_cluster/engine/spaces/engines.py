@@ -59,8 +59,8 @@ class Engines(Watched, Protocol):
     ) -> dict[SpaceName, R]:
         """Call a module's function where each engine lives. A new space stays if it gets rows."""
 
-    def poll(self) -> dict[SpaceName, Update]:
-        """Land the background refreshes that have finished."""
+    def poll(self, but: Container[SpaceName]) -> dict[SpaceName, Update]:
+        """Land the redraws and refreshes that have finished, in all spaces but these."""
 
     def evict(self) -> dict[SpaceName, Update]:
         """Expire the oldest items of the largest spaces, if they are past a limit."""
@@ -158,8 +158,8 @@ class OneEngine:
             raise InputError(f"An item was refused: {fault}. Nothing was changed.")
         return {space: function(self.engine, argument) for space, argument in arguments.items()}
 
-    def poll(self) -> dict[SpaceName, Update]:
-        update = self.engine.internal.poll()
+    def poll(self, but: Container[SpaceName]) -> dict[SpaceName, Update]:
+        update = None if None in but else self.engine.internal.poll()
         return {} if update is None else {None: update}
 
     def evict(self) -> dict[SpaceName, Update]:

@@ -130,7 +130,8 @@ class _Member(Internal):
         update = super().change(operation, *arguments, **named)
         self.scale.add(operation.rows)
         self.report()
-        self._host.pace_refreshes(self.core)
+        if self.core.background:
+            self._host.pace_refreshes(self.core)
         return update
 
     def replay(self, data: bytes) -> list[Update]:

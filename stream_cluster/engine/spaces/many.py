@@ -134,11 +134,10 @@ class ManyEngines:
                 raise InputError(f"An item was refused: {fault}. Nothing was changed.")
             return self._each(function, arguments)
 
-    def poll(self) -> dict[SpaceName, Update]:
-        if self.settings.refresh_every is None:
-            return {}
+    def poll(self, but: Container[SpaceName]) -> dict[SpaceName, Update]:
         with self._changing():
-            polled = self._each(_poll, dict.fromkeys(self.names()))
+            names = [name for name in self._host.census.drawing if name not in but]
+            polled = self._each(_poll, dict.fromkeys(names))
             return {name: update for name, update in polled.items() if update is not None}
 
     def evict(self) -> dict[SpaceName, Update]:
