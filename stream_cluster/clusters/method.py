@@ -12,8 +12,8 @@ from typing import NamedTuple, Protocol
 from stream_cluster.base.types import Array, Floats, Metric, Slots
 
 
-class Graph(Protocol):
-    """The neighbour graph, read-only. Arrays are indexed by slot and are replaced as they grow."""
+class Surveyable(Protocol):
+    """What a pass over the window needs. Arrays are by slot, and are replaced as they grow."""
 
     @property
     def metric(self) -> Metric: ...
@@ -27,14 +27,6 @@ class Graph(Protocol):
         """Items per point; 0 marks a free slot."""
 
     @property
-    def neighbors(self) -> Slots:
-        """(slots, 16) live points, nearest first, padded with -1. Expiry leaves some short."""
-
-    @property
-    def distances(self) -> Floats:
-        """(slots, 16): 1 - cosine, or Euclidean distance; padded with infinity."""
-
-    @property
     def ranks(self) -> Slots:
         """The place of each point's oldest copy in the stream; -1 marks a free slot."""
 
@@ -42,8 +34,23 @@ class Graph(Protocol):
     def turnovers(self) -> float:
         """The items that have left under today's granularity, against those that are here."""
 
+    def take_lists(self, live: Slots) -> tuple[Slots, Floats]:
+        """The neighbours and distances of all live points, which the caller may overwrite."""
+
     def vectors(self, slots: Slots) -> Floats:
         """A copy, at unit length under cosine. A remote call when sharded: ask sparingly."""
+
+
+class Graph(Surveyable, Protocol):
+    """The neighbour graph, read-only."""
+
+    @property
+    def neighbors(self) -> Slots:
+        """(slots, 16) live points, nearest first, padded with -1. Expiry leaves some short."""
+
+    @property
+    def distances(self) -> Floats:
+        """(slots, 16): 1 - cosine, or Euclidean distance; padded with infinity."""
 
 
 class Hints(NamedTuple):

@@ -10,7 +10,6 @@ from stream_cluster.base.results import Event
 from stream_cluster.base.settings import Settings
 from stream_cluster.base.types import NOISE, Slots
 from stream_cluster.clusters import themes as theming
-from stream_cluster.clusters.auto.loyalty import firmness
 from stream_cluster.clusters.auto.method import redraw_after
 from stream_cluster.clusters.auto.outline import Outline
 from stream_cluster.clusters.auto.scale import Scale, half_squared
@@ -69,9 +68,7 @@ class Overview:
             naming, outline, before = self._renewed(naming, survey, kept)
             self._scale = survey.scale
             new_ids = count(naming.next_id)
-            drawn = theming.redrawn(
-                outline, self._identity.sizes, before, new_ids, float(firmness(live).max())
-            )
+            drawn = theming.redrawn(outline, self._identity.sizes, before, new_ids, survey.firmest)
             changed = {cluster: new for cluster, new in drawn.items() if new != old.get(cluster)}
         changed.update(dict.fromkeys(emptied, ()))
         sizes = Counter(self._identity.sizes if changed else {})

@@ -30,10 +30,10 @@ def improved_groups(graph: Graph, groups: Slots, settings: Settings) -> Slots:
     smallest, granularity = settings.min_cluster_size, settings.granularity
     survey = Survey(graph, groups, smallest, granularity)
     drawn, prices = redrawn(survey, granularity)
-    best = drawn.copy()
-    for points in _regions(survey, drawn, smallest, 2 * REPRESENTATIVES):
+    best, everyone = drawn.copy(), survey.linked_points()
+    for points in _regions(survey, everyone.joined(drawn), drawn, smallest, 2 * REPRESENTATIVES):
         vectors = survey.vectors(points)
-        network = survey.points.only(points)._replace(sums=vectors)
+        network = everyone.only(points)._replace(sums=vectors)
         network.totals[:, SQUARES] = np.einsum("ij,ij->i", vectors, vectors)
         count, price = len(np.unique(drawn[points])), float(np.median(prices[points]))
         for solver in _SOLVERS if count > 1 else ():
@@ -48,9 +48,10 @@ def improved_groups(graph: Graph, groups: Slots, settings: Settings) -> Slots:
     return np.asarray(drawn[survey.point_of])
 
 
-def _regions(survey: Survey, groups: Slots, smallest: int, size: int) -> list[Slots]:
+def _regions(
+    survey: Survey, network: Network, groups: Slots, smallest: int, size: int
+) -> list[Slots]:
     """The points of neighbouring clusters, in sets of about this size where they are linked."""
-    network = survey.points.joined(groups)
     regions, price = alone(network.nodes), 1.0 / network.totals[:, POINTS].max()
     while price * size**2 > 1 and len(network.targets):
         coarser = network.gathered(regions, price := price / STEP)

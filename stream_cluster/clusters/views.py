@@ -48,19 +48,25 @@ class LiveGraph:
         """Count turnovers from now, so that clusters follow a new granularity freely."""
         self._left_before = self.window.items_seen - len(self.window.items)
 
+    def take_lists(self, live: Slots) -> tuple[Slots, Floats]:
+        return self.neighbors.take(live, axis=0), self.distances.take(live, axis=0)
+
     def vectors(self, slots: Slots) -> Floats:
         return scaled(self.graph.space.take(slots), self.metric == "cosine")
 
 
 class StillGraph:
-    """A copy that keeps the slots' numbers."""
+    """A copy for one survey, which gets its lists. The slots keep their numbers."""
 
     def __init__(self, live: LiveGraph) -> None:
         self.metric, self.size, self.turnovers = live.metric, live.size, live.turnovers
         self.weights, self.ranks = live.weights.copy(), live.ranks.copy()
-        self.neighbors, self.distances = live.neighbors.copy(), live.distances.copy()
-        self._stored = live.graph.space.freeze(where(self.weights > 0))
+        slots = where(self.weights > 0)
+        self._lists, self._stored = [live.take_lists(slots)], live.graph.space.freeze(slots)
         self._rows = np.cumsum(self.weights > 0, dtype=np.int32) - 1
+
+    def take_lists(self, live: Slots) -> tuple[Slots, Floats]:
+        return self._lists.pop()
 
     def vectors(self, slots: Slots) -> Floats:
         return scaled(self._stored.take(self._rows[slots]), self.metric == "cosine")
@@ -107,6 +113,9 @@ class FrozenGraph:
             neighbors[span] = self._renumbered[self._neighbors[span]]
         self._neighbors = neighbors  # Lets the old numbers go.
         return neighbors
+
+    def take_lists(self, live: Slots) -> tuple[Slots, Floats]:
+        return self.neighbors.take(live, axis=0), self.distances.take(live, axis=0)
 
     def vectors(self, slots: Slots) -> Floats:
         vectors = self.stored.take(slots)

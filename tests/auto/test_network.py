@@ -26,7 +26,7 @@ class Dense:
         self.votes = (cast + cast.T) / 2
         totals = np.zeros((count, COLUMNS))
         totals[:, [POINTS, SETTLED]], totals[:, SQUARES] = 1, np.square(X).sum(axis=1)
-        self.network = Network.of(neighbors, votes, totals, X)
+        self.network = Network.of(neighbors.copy(), votes, totals, X).both_ways()
 
     def groups(self, count):
         return renumbered(self.rng.integers(count, size=len(self.votes), dtype=np.int32))

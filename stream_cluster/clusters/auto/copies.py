@@ -7,10 +7,12 @@ import numpy as np
 from stream_cluster.base.types import NOISE, Array, Floats, Slots
 from stream_cluster.clusters.auto.nearest import nearest_rows
 from stream_cluster.clusters.auto.scale import Scale
-from stream_cluster.clusters.method import Graph
+from stream_cluster.clusters.method import Surveyable
 from stream_cluster.compute.arrays import block_rows, spans, where
 from stream_cluster.hierarchy.finch import linked
 from stream_cluster.neighbors.found import LIST_LENGTH
+
+_ROWS_AT_ONCE = 1 << 15
 
 
 class Lists(NamedTuple):
@@ -22,28 +24,39 @@ class Lists(NamedTuple):
     distances: Floats
 
 
-def without_near_copies(graph: Graph, live: Slots, scale: Scale) -> tuple[Lists, Slots]:
-    """The lists, and the point that each of `live` counts as."""
+def without_near_copies(
+    graph: Surveyable, live: Slots, neighbors: Slots, distances: Floats, scale: Scale
+) -> tuple[Lists, Slots]:
+    """The lists, and the point that each of `live` counts as. It takes their lists over."""
     number = np.full(len(graph.weights) + 1, NOISE, np.int32)  # Ends in -1 for padding.
     number[live] = np.arange(len(live))
-    neighbors, distances = number[graph.neighbors[live]], graph.distances[live]
-    rows, places = np.nonzero(
-        distances <= (scale.copy if scale.cosine else (2 * scale.copy) ** 0.5)
-    )
-    if not len(rows):
+    for span in spans(len(live), _ROWS_AT_ONCE):
+        neighbors[span] = number[neighbors[span]]
+    limit = scale.copy if scale.cosine else (2 * scale.copy) ** 0.5
+    near = where(distances[:, 0] <= limit)
+    if not len(near):
         return Lists(live, graph.weights[live], neighbors, distances), number[live]
 
+    rows, places = np.nonzero(distances[near] <= limit)
+    rows = near[rows].astype(np.int64)
     point_of = linked(rows, neighbors[rows, places], len(live))
     leaders = np.unique(point_of, return_index=True)[1]
     shared = np.append(np.bincount(point_of) > 1, False)
-    neighbors = np.append(point_of, np.int32(NOISE))[neighbors[leaders]]
+    points, count = np.append(point_of, np.int32(NOISE)), len(leaders)
+    crowded = np.zeros(count, bool)
+    for span in spans(count, _ROWS_AT_ONCE):  # In place: no leader lies before its new row.
+        neighbors[span], distances[span] = (
+            points[neighbors[leaders[span]]],
+            distances[leaders[span]],
+        )
+        crowded[span] = shared[neighbors[span]].any(axis=1)
     copies = np.bincount(point_of, graph.weights[live])
-    lists = Lists(live[leaders], copies, neighbors, distances[leaders])
-    _mend(graph, lists, where(shared[neighbors].sum(axis=1) > 0), scale)
+    lists = Lists(live[leaders], copies, neighbors[:count], distances[:count])
+    _mend(graph, lists, where(crowded), scale)
     return lists, point_of
 
 
-def _mend(graph: Graph, lists: Lists, rows: Slots, scale: Scale) -> None:
+def _mend(graph: Surveyable, lists: Lists, rows: Slots, scale: Scale) -> None:
     """Drop repeated entries, and search again for the lists that they had crowded."""
     neighbors, distances = lists.neighbors[rows], lists.distances[rows]
     repeated = neighbors == rows[:, None]

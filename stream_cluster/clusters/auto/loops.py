@@ -72,25 +72,31 @@ def multiply(sums: Floats, one: Slots, other: Slots, products: Array) -> None:
 
 @bare_kernel
 def list_both_ways(
-    neighbors: Slots, votes: Floats, start: Array, targets: Slots, halves: Floats
+    start: Array,
+    targets: Slots,
+    votes: Floats,
+    new_start: Array,
+    new_targets: Slots,
+    halves: Floats,
 ) -> None:
-    """`start` starts as zeros."""
-    for row in range(len(neighbors)):
-        for place in range(neighbors.shape[1]):
-            if votes[row, place] > 0:
-                start[row] += 1
-                start[at(neighbors[row, place])] += 1
-    for row in range(len(neighbors)):
-        start[row + 1] += start[row]
-    for row in range(len(neighbors)):
-        for place in range(neighbors.shape[1]):
-            if votes[row, place] > 0:
-                other = at(neighbors[row, place])
-                start[row] -= 1
-                start[other] -= 1
-                here, there = at(start[row]), at(start[other])
-                targets[here], targets[there] = other, row
-                halves[here] = halves[there] = votes[row, place] / 2
+    """`new_start` starts as zeros."""
+    nodes = len(start) - 1
+    for node in range(nodes):
+        for edge in range(at(start[node]), at(start[node + 1])):
+            if votes[edge] > 0:
+                new_start[node] += 1
+                new_start[at(targets[edge])] += 1
+    for node in range(nodes):
+        new_start[node + 1] += new_start[node]
+    for node in range(nodes):
+        for edge in range(at(start[node]), at(start[node + 1])):
+            if votes[edge] > 0:
+                other = at(targets[edge])
+                new_start[node] -= 1
+                new_start[other] -= 1
+                here, there = at(new_start[node]), at(new_start[other])
+                new_targets[here], new_targets[there] = other, node
+                halves[here] = halves[there] = votes[edge] / 2
 
 
 @step

@@ -15,7 +15,7 @@ from stream_cluster.clusters.auto import votes
 from stream_cluster.clusters.auto.redraw import Redraw, Redrawn, caught_up
 from stream_cluster.clusters.auto.scale import SAMPLE, STRUCTURED, Scale
 from stream_cluster.clusters.auto.survey import Survey
-from stream_cluster.clusters.method import Graph, GraphChange, Regrouping
+from stream_cluster.clusters.method import Graph, GraphChange, Regrouping, Surveyable
 from stream_cluster.compute.arrays import NO_SLOTS, distinct, grown, where
 from stream_cluster.compute.background import Background
 from stream_cluster.neighbors.found import LIST_LENGTH
@@ -48,7 +48,7 @@ class AutoMethod:
         self,
         granularity: float,
         min_cluster_size: int,
-        copy_of_graph: Callable[[], Graph | None] = lambda: None,
+        copy_of_graph: Callable[[], Surveyable | None] = lambda: None,
     ) -> None:
         """Redraws run beside the stream whenever `copy_of_graph` gives one."""
         self._granularity, self._smallest = granularity, min_cluster_size
@@ -157,7 +157,7 @@ class AutoMethod:
         self._new = np.zeros(len(self._groups), bool)
         return NO_SLOTS
 
-    def _redraw(self, graph: Graph, change: GraphChange) -> Redraw:
+    def _redraw(self, graph: Surveyable, change: GraphChange) -> Redraw:
         hints, size = change.hints(), graph.size
         keeps_scale = (
             size > _ALWAYS_JUDGED

@@ -18,7 +18,7 @@ _WORTH_A_ROUND = 0.01  # Once fewer of the nodes than this join, the next round 
 
 
 class Network(NamedTuple):
-    """Node i's edges are those from `start[i]` to `start[i + 1]`. Both ends list each edge."""
+    """Node i's edges are those from `start[i]` to `start[i + 1]`."""
 
     start: Array
     targets: Slots
@@ -28,10 +28,17 @@ class Network(NamedTuple):
 
     @classmethod
     def of(cls, neighbors: Slots, votes: Floats, totals: Array, sums: Floats) -> "Network":
-        start, edges = np.zeros(len(votes) + 1, np.int64), 2 * np.count_nonzero(votes > 0)
+        """Only the voter lists each edge. It takes the lists over, and makes no copy of them."""
+        np.copyto(neighbors, alone(len(votes))[:, None], where=votes <= 0)
+        start = np.arange(len(votes) + 1) * votes.shape[1]
+        return cls(start, neighbors.ravel(), votes.ravel(), totals, sums)
+
+    def both_ways(self) -> "Network":
+        """With half of each vote listed at either end."""
+        start, edges = np.zeros(self.nodes + 1, np.int64), 2 * np.count_nonzero(self.votes > 0)
         targets, halves = np.empty(edges, np.int32), np.empty(edges, np.float32)
-        loops.list_both_ways(neighbors, votes, start, targets, halves)
-        return cls(start, targets, halves, totals, sums)
+        loops.list_both_ways(self.start, self.targets, self.votes, start, targets, halves)
+        return Network(start, targets, halves, self.totals, self.sums)
 
     @property
     def nodes(self) -> int:

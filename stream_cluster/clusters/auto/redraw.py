@@ -7,10 +7,9 @@ import numpy as np
 from stream_cluster.base.types import NOISE, Array, Floats, Slots
 from stream_cluster.clusters.auto import votes
 from stream_cluster.clusters.auto.drawing import redrawn
-from stream_cluster.clusters.auto.loyalty import firmness
 from stream_cluster.clusters.auto.network import commonest, renumbered
 from stream_cluster.clusters.auto.survey import Survey
-from stream_cluster.clusters.method import Graph, Hints
+from stream_cluster.clusters.method import Graph, Hints, Surveyable
 from stream_cluster.compute.arrays import grown, where
 from stream_cluster.compute.workers import serial_blas
 
@@ -26,7 +25,7 @@ class Redrawn(NamedTuple):
 class Redraw(NamedTuple):
     """Arrays are by slot."""
 
-    graph: Graph
+    graph: Surveyable
     groups: Slots
     arrivals: Slots  # They have not been published yet, so nothing holds them.
     prices: Floats | None  # Of the last redraw, 0 where unknown. None: choose the scale anew.
@@ -35,10 +34,9 @@ class Redraw(NamedTuple):
     smallest: int
 
     def run(self) -> Redrawn:
-        held, size = firmness(self.graph), self.graph.size
-        held[self.arrivals] = 0
+        size = self.graph.size
         with serial_blas():  # A fork would hang a product that runs on BLAS's own threads.
-            survey = Survey(self.graph, self.groups, self.smallest, self.granularity, held)
+            survey = Survey(self.graph, self.groups, self.smallest, self.granularity, self.arrivals)
             known = None if self.prices is None else self.prices[survey.slots] / size
             groups, prices = redrawn(survey, self.granularity, self.hints, known)
         survey.forget_points()

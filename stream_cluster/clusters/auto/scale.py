@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_cluster.base.types import Array, Floats, Slots
-from stream_cluster.clusters.method import Graph
+from stream_cluster.clusters.method import Surveyable
 from stream_cluster.compute.arrays import spread
 
 SAMPLE = 1024  # Points that stand for the window. A mean over them is good to about 3%.
@@ -33,7 +33,7 @@ class Scale(NamedTuple):
     cosine: bool
 
     @classmethod
-    def of(cls, graph: Graph, slots: Slots, nearest: Floats) -> "Scale":
+    def of(cls, graph: Surveyable, slots: Slots, nearest: Floats) -> "Scale":
         """`nearest` holds each one's distance to its first neighbour."""
         cosine, vectors = graph.metric == "cosine", graph.vectors(spread(slots, SAMPLE))
         unit = max(float(np.abs(vectors).max()), 1e-30)  # Keeps squares within float32.
