@@ -11,9 +11,12 @@ from stream_cluster.base.types import Floats, Slots
 from stream_cluster.compute.arrays import grown
 from stream_cluster.neighbors.projection import Projection
 
-_LINKS_PER_NODE = 12
-_BUILD_BEAM = 48
-_SEEDS = 20  # The search's whole beam. The walk corrects a poor start for less than this costs.
+_LINKS_PER_NODE = 10
+_BUILD_BEAM = 40
+_SEEDS = 14  # The search's whole beam. The walk corrects a poor start for less than this costs.
+# A thorough search's beam, against the root of the index's size: the more landmarks a topic has,
+# the harder it is to leave.
+_THOROUGH = 0.3
 
 
 class LandmarkIndex:
@@ -60,12 +63,14 @@ class LandmarkIndex:
         self._slots[labels] = self.labels[slots] = -1
         self.live -= len(labels)
 
-    def seeds(self, queries: Floats) -> Slots:
-        """Points near each query; -1 where one has left."""
-        wanted, projected = min(_SEEDS, self.size), self.projection(queries)
+    def seeds(self, queries: Floats, thorough: bool) -> Slots:
+        """Points near each query, nearest first; -1 where one has left."""
+        wanted = min(max(_SEEDS, int(thorough * _THOROUGH * self.size**0.5)), self.size)
+        projected = self.projection(queries)
         while wanted and self.live:
             try:
-                return np.asarray(self._slots[self._index.knn_query(projected, wanted, 1)[0]])
+                labels = self._index.knn_query(projected, wanted, 1)[0]
+                return np.asarray(self._slots[labels[:, :_SEEDS]])
             except RuntimeError:  # Some query reached fewer points than that.
                 wanted //= 2
         return np.empty((len(queries), 0), np.int32)

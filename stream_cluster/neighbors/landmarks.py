@@ -46,10 +46,10 @@ class Landmarks:
         for index in self._indexes:
             index.reserve(capacity)
 
-    def seeds(self, queries: Floats) -> Slots:
+    def seeds(self, queries: Floats, thorough: bool = False) -> Slots:
         if len(self._indexes) == 1:
-            return self._indexes[0].seeds(queries)
-        return np.concatenate([each.seeds(queries) for each in self._indexes], axis=1)
+            return self._indexes[0].seeds(queries, thorough)
+        return np.concatenate([each.seeds(queries, thorough) for each in self._indexes], axis=1)
 
     def add(self, slots: Slots) -> None:
         """Take in arrivals, once they have their neighbour lists."""

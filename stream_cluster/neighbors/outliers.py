@@ -26,25 +26,17 @@ class Outliers:
         self._ratio = _FAR_OUTSIDE if store.located.cosine else _FAR_OUTSIDE**0.5
         self._slots = NO_SLOTS
 
-    def missed(
-        self, queries: Floats, own: Slots, ranks: Slots, found: Lists
-    ) -> tuple[Slots, Slots]:
-        """The rows whose list lacks an outlier that belongs in it, and their nearest outliers."""
-        rows = (
-            self._far_outside(found, np.arange(len(own), dtype=np.int32))
-            if len(self._slots)
-            else NO_SLOTS
-        )
-        if len(rows) == 0:
-            return rows, found.neighbors[:0]
-        nearest, points = Lists.empty(len(rows)), self._store.located
-        asked, vectors = queries[rows], self._store.take(self._slots)
-        asking = Side.of(asked, locate(asked, points.cosine), own[rows])
-        outliers = Side.of(vectors, points.part(self._slots), self._slots)
-        compare(asked @ vectors.T, asking, outliers, ranks, nearest)
-        listed = (nearest.neighbors[:, :, None] == found.neighbors[rows, None, :]).any(axis=2)
-        lacking = ((nearest.distances < found.distances[rows, -1:]) & ~listed).any(axis=1)
-        return rows[lacking], nearest.neighbors[lacking]
+    def far_rows(self, found: Lists) -> Slots:
+        return self._far_outside(found, np.arange(len(found.neighbors), dtype=np.int32))
+
+    def nearest(self, queries: Floats, own: Slots, ranks: Slots) -> Lists:
+        nearest, points = Lists.empty(len(queries)), self._store.located
+        if len(self._slots):
+            vectors = self._store.take(self._slots)
+            asking = Side.of(queries, locate(queries, points.cosine), own)
+            outliers = Side.of(vectors, points.part(self._slots), self._slots)
+            compare(queries @ vectors.T, asking, outliers, ranks, nearest)
+        return nearest
 
     def _far_outside(self, lists: Lists, rows: Slots) -> Slots:
         found = np.empty(len(rows), np.int32)

@@ -9,6 +9,7 @@ from stream_cluster.base.types import Array, Floats, Metric, Slots
 from stream_cluster.compute.arrays import spans, where
 from stream_cluster.compute.heap import PeriodicRelease
 from stream_cluster.compute.workers import Workers
+from stream_cluster.neighbors.approximate import QUERIES_PER_TASK, Search
 from stream_cluster.neighbors.distance import locate, scaled
 from stream_cluster.neighbors.exact import Side, compare
 from stream_cluster.neighbors.found import LIST_LENGTH, Found, Lists, Offers
@@ -17,10 +18,8 @@ from stream_cluster.neighbors.links import Links
 from stream_cluster.neighbors.outliers import Outliers
 from stream_cluster.neighbors.sketches import Sketches
 from stream_cluster.neighbors.vectors import VectorStore
-from stream_cluster.neighbors.walk import walk
 
 EXACT_UP_TO = 4096  # Points. Around here an exact search stops being the cheaper one.
-_QUERIES_PER_TASK = 64
 _CENTRE_SAMPLE = 1024
 _RELEASE_FROM = 250_000  # Points. A smaller window leaves too little free memory to be worth it.
 _CHANGES_PER_RELEASE = 4000
@@ -100,24 +99,12 @@ class LocalSpace:
         if self._landmarks is None:
             return self.scan(queries, own, ranks)
         self._finish_writing()
-        landmarks, points = self._landmarks, self._store.located
-        lists, terrain = Lists.empty(len(queries)), (points, self._sketches, self._links)
-
-        def climb(span: slice) -> Offers:
-            seeds = landmarks.seeds(scaled(queries[span], points.cosine))
-            if own[span.start] >= 0:  # Searching again: what is left of the list is a good start.
-                seeds = np.concatenate([seeds, self._links.arrays.neighbors[own[span]]], axis=1)
-            located = locate(queries[span], points.cosine)
-            return walk(located, own[span], seeds, *terrain, lists.part(span), span.start)
-
-        offers = self._workers.map(climb, spans(len(queries), _QUERIES_PER_TASK))
-        rows, outliers = self._outliers.missed(queries, own, ranks, lists)
-        if len(rows):
-            seeds, better = np.hstack([lists.neighbors[rows], outliers]), Lists.empty(len(rows))
-            located = locate(queries, points.cosine).part(rows)
-            more = walk(located, own[rows], seeds, *terrain, better)
-            lists.neighbors[rows], lists.distances[rows] = better
-            offers.append(more._replace(queries=rows[more.queries]))
+        lists, terrain = (
+            Lists.empty(len(queries)),
+            (self._store.located, self._sketches, self._links),
+        )
+        search = Search(*terrain, self._landmarks, self._outliers, queries, own, ranks, lists)
+        offers = search.run(self._workers)
         if np.count_nonzero(lost := lists.neighbors[:, 0] < 0):  # Every seed had left.
             stranded = where(lost)
             again = self.scan(queries[stranded], own[stranded], ranks)
@@ -144,7 +131,7 @@ class LocalSpace:
             )
             return offers.first(len(offers.targets), span.start)
 
-        offers = self._workers.map(scan_all, spans(len(queries), 2 * _QUERIES_PER_TASK))
+        offers = self._workers.map(scan_all, spans(len(queries), 2 * QUERIES_PER_TASK))
         return Found(lists, Offers.joined(offers))
 
     def add(self, slots: Slots, vectors: Floats) -> None:
@@ -204,7 +191,7 @@ class LocalSpace:
         if self._writing is not None and self._writing.done():
             self._writing.result()
             self._writing = None
-        if self._writing is None and helpers and landmarks.unwritten >= _QUERIES_PER_TASK:
+        if self._writing is None and helpers and landmarks.unwritten >= QUERIES_PER_TASK:
             self._writing = self._workers.start(lambda: landmarks.write(helpers))
 
     def _finish_writing(self) -> None:

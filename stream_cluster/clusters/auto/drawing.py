@@ -48,7 +48,7 @@ def redrawn(
     # A stand-in for the points' vectors: each is as far from others as is usual in its part.
     totals[:, SQUARES] = np.maximum(network.spread[parts[atom_of]], survey.nearest)
     fine = survey.points._replace(totals=totals).moved(parts[atom_of], price[atom_of], 0.0, LOYALTY)
-    return commonest(fine, groups[atom_of], totals[:, POINTS])[fine], price[atom_of]
+    return commonest(fine, groups[atom_of])[fine], price[atom_of]
 
 
 def _by_group(groups: Slots, prices: Array) -> Array:

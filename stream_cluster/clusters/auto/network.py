@@ -137,11 +137,16 @@ def samples(groups: Slots) -> Slots:
     return member
 
 
-def commonest(groups: Slots, values: Array, weights: Array) -> Array:
-    """For each group, the value from 0 up that has most of its members' weight."""
+def commonest(groups: Slots, values: Array, weights: Array | None = None) -> Array:
+    """For each group, the value from 0 up that has most of its members, or of their weight."""
     base = int(values.max()) + 1
-    pairs, pair = np.unique(groups.astype(np.int64) * base + values, return_inverse=True)
-    order = np.argsort(np.bincount(pair, weights), kind="stable")
+    codes = groups.astype(np.int64) * base + values
+    if weights is None:  # A plain sort is many times quicker than one that keeps track.
+        pairs, totals = np.unique(codes, return_counts=True)
+    else:
+        pairs, pair = np.unique(codes, return_inverse=True)
+        totals = np.bincount(pair, weights)
+    order = np.argsort(totals, kind="stable")
     winners = np.zeros(int(groups.max()) + 1, values.dtype)
     winners[pairs[order] // base] = pairs[order] % base
     return winners

@@ -22,11 +22,11 @@ class Outline(NamedTuple):
     @classmethod
     def of(cls, survey: Survey, labels: Labels) -> "Outline":
         """`labels` are those of the survey's points."""
-        ids, numbers = np.unique(np.where(survey.left, NOISE, labels), return_inverse=True)
-        weights = np.where(survey.left, 1e-9, 1.0)
-        clusters, nodes = np.unique(
-            ids[commonest(survey.atom_of, numbers, weights)], return_inverse=True
-        )
+        of_atoms, stayed = np.full(survey.atoms.nodes, NOISE), where(~survey.left)
+        if len(stayed):
+            commonest_labels = commonest(survey.atom_of[stayed], labels[stayed] + 1) - 1
+            of_atoms[: len(commonest_labels)] = commonest_labels
+        clusters, nodes = np.unique(of_atoms, return_inverse=True)
         network = survey.atoms.joined(nodes.astype(np.int32))
         if clusters[0] < 0:
             clusters, network, nodes = clusters[1:], network.only(where(clusters >= 0)), nodes - 1

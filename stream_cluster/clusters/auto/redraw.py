@@ -56,7 +56,7 @@ def caught_up(drawn: Redrawn, graph: Graph, today: Slots, new: Array, founded_fr
     stayed = where((groups >= 0) & (today >= 0))
     heirs = np.full(today.max() + 1, NOISE, np.int32)
     if len(stayed):
-        heirs = commonest(today[stayed], groups[stayed] + 1, np.ones(len(stayed))) - 1
+        heirs = commonest(today[stayed], groups[stayed] + 1) - 1
         heirs = grown(heirs, today.max() + 1, NOISE)
 
     late = where(new & (today >= 0))
@@ -74,7 +74,7 @@ def caught_up(drawn: Redrawn, graph: Graph, today: Slots, new: Array, founded_fr
 def _numbered_like(groups: Slots, old: Slots) -> Slots:
     """Groups keep the number that most of their points had, so that few moves are recorded."""
     sizes = np.bincount(groups)
-    wanted = commonest(groups, old + 1, np.ones(len(old))) - 1
+    wanted = commonest(groups, old + 1) - 1
     order = np.argsort(-sizes, kind="stable")
     numbers = np.full(len(sizes), NOISE, np.int32)
     kept, first = np.unique(wanted[order], return_index=True)

@@ -108,8 +108,6 @@ class Survey:
     def _atoms(self, prices: Array) -> tuple[Slots, Network]:
         atom_of = self.points.moved(alone(self.points.nodes), prices, within=self.present)
         atoms = self.points.joined(atom_of)
-        if self._one_way:
-            atoms = atoms.both_ways().joined(alone(atoms.nodes))
         most, discount = SAMPLE + 1, 2.0
         while atoms.nodes > most:
             before, member = atoms.nodes, samples(atom_of)
@@ -119,7 +117,7 @@ class Survey:
             if discount < 1 and atoms.nodes > 0.9 * before:  # What is left is not linked.
                 break
             most, discount = _MOST_ATOMS + int(np.sum(~self.related)), min(discount, 1.0) / 2
-        return atom_of, atoms
+        return atom_of, atoms.both_ways().joined(alone(atoms.nodes)) if self._one_way else atoms
 
     def _measured(self, atoms: Network) -> Network:
         dimension = len(self.scale.centre)
