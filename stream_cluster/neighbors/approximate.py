@@ -13,7 +13,7 @@ from stream_cluster.compute.arrays import spans
 from stream_cluster.compute.kernels import bare_kernel
 from stream_cluster.compute.workers import Workers
 from stream_cluster.neighbors.distance import Located, locate, quick_distance, scaled
-from stream_cluster.neighbors.found import Lists, Offers
+from stream_cluster.neighbors.found import LIST_LENGTH, Lists, Offers
 from stream_cluster.neighbors.landmarks import Landmarks
 from stream_cluster.neighbors.links import Links
 from stream_cluster.neighbors.outliers import Outliers
@@ -21,6 +21,7 @@ from stream_cluster.neighbors.sketches import Sketches
 from stream_cluster.neighbors.walk import walk
 
 QUERIES_PER_TASK = 64
+_FEWEST_PER_TASK = 16  # Fewer are done before another thread has woken.
 
 
 class Search(NamedTuple):
@@ -31,56 +32,65 @@ class Search(NamedTuple):
     outliers: Outliers
     queries: Floats
     own: Slots
-    ranks: Slots
     lists: Lists  # Empty, to be filled.
 
     def run(self, workers: Workers) -> list[Offers]:
-        tries = workers.map(self._first_try, spans(len(self.queries), QUERIES_PER_TASK))
-        offers, far = [each for each, _ in tries], np.concatenate([rows for _, rows in tries])
-        if len(far):
-            parts = (far[span] for span in spans(len(far), QUERIES_PER_TASK))
-            offers += workers.map(self._second_try, parts)
-        return offers
+        each = min(QUERIES_PER_TASK, max(-(-len(self.queries) // workers.count), _FEWEST_PER_TASK))
+        return workers.map(self._answer, spans(len(self.queries), each))
 
-    def _first_try(self, span: slice) -> tuple[Offers, Slots]:
-        """Also returns the rows that ended far out."""
+    def _answer(self, span: slice) -> Offers:
         queries, own, lists = self.queries[span], self.own[span], self.lists.part(span)
-        seeds = self.landmarks.seeds(scaled(queries, self.points.cosine))
+        located, units = locate(queries, self.points.cosine), scaled(queries, self.points.cosine)
+        seeds, terrain = self.landmarks.seeds(units), self[:3]
         if own[0] >= 0:  # Searching again: what is left of the list is a good start.
             seeds = np.concatenate([seeds, self.links.arrays.neighbors[own]], axis=1)
-        located, terrain = locate(queries, self.points.cosine), self[:3]
         offers = walk(located, own, seeds, *terrain, lists, span.start)
-        return offers, self.outliers.far_rows(lists) + span.start
+        if not len(far := self.outliers.far_rows(lists)):
+            return offers
 
-    def _second_try(self, rows: Slots) -> Offers:
-        queries, own, cosine = self.queries[rows], self.own[rows], self.points.cosine
-        found = Lists(self.lists.neighbors[rows], self.lists.distances[rows])
-        landmarks = self.landmarks.seeds(scaled(queries, cosine), thorough=True)
-        outliers = self.outliers.nearest(queries, own, self.ranks).neighbors
-        seeds = np.concatenate([found.neighbors, landmarks, outliers], axis=1)
-        located, lacking = locate(queries, cosine), np.empty(len(rows), np.int32)
-        lacking = lacking[: _pick_lacking(located, own, seeds, self.points, found, lacking)]
-        if not len(lacking):
-            return Offers.room_for(0)
-        rows, better = rows[lacking], Lists.empty(len(lacking))
-        offers = walk(located.part(lacking), own[lacking], seeds[lacking], *self[:3], better)
-        self.lists.neighbors[rows], self.lists.distances[rows] = better
-        return offers._replace(queries=rows[offers.queries])
+        candidates = self.landmarks.seeds(units[far], thorough=True), self.outliers.slots
+        room = LIST_LENGTH + candidates[0].shape[1] + len(candidates[1])
+        seeds = np.full((len(far), room), -1, np.int32)
+        rows = far[: _pick_lacking(located, own, far, *candidates, self.points, lists, seeds)]
+        if not len(rows):
+            return offers
+        better = Lists.empty(len(rows))
+        more = walk(located.part(rows), own[rows], seeds, *terrain, better)
+        lists.neighbors[rows], lists.distances[rows] = better
+        return Offers.joined([offers, more._replace(queries=rows[more.queries] + span.start)])
 
 
 @bare_kernel
 def _pick_lacking(
-    queries: Located, own: Slots, candidates: Slots, points: Located, lists: Lists, rows: Slots
+    queries: Located,
+    own: Slots,
+    rows: Slots,
+    landmarks: Slots,
+    outliers: Slots,
+    points: Located,
+    lists: Lists,
+    seeds: Slots,
 ) -> int:
-    """The rows with a candidate that belongs in their list and is not there."""
+    """Keep the `rows` whose list lacks a candidate that belongs in it. Returns how many they are.
+
+    The `seeds` of each become its list and what it lacks.
+    """
     count = 0
-    for row in range(len(own)):
-        for slot in candidates[row]:
-            known = slot < 0 or slot == own[row]
+    for number in range(len(rows)):
+        row, lacking = np.int64(rows[number]), 0
+        for place in range(LIST_LENGTH):
+            seeds[count, place] = lists.neighbors[row, place]
+        for place in range(len(outliers) + landmarks.shape[1]):
+            is_outlier = place < len(outliers)
+            slot = outliers[place] if is_outlier else landmarks[number, place - len(outliers)]
+            if slot < 0 or quick_distance(queries, row, points, slot) >= lists.distances[row, -1]:
+                continue
+            known = slot == own[row]
             for listed in lists.neighbors[row]:
                 known |= listed == slot
-            if not known and quick_distance(queries, row, points, slot) < lists.distances[row, -1]:
-                rows[count] = row
-                count += 1
-                break
+            if not known:
+                seeds[count, LIST_LENGTH + lacking] = slot
+                lacking += 1
+        rows[count] = row
+        count += lacking > 0
     return count

@@ -83,8 +83,9 @@ class NeighborGraph:
         return lists
 
     def _link(self, slots: Slots, vectors: Floats, ranks: Slots, met: Floats) -> Slots:
+        is_large = len(slots) >= _WORTH_A_TASK
         # No search of the window lets arrivals find each other.
-        products = self.workers.beside(lambda: lower_products(vectors), len(slots) >= _WORTH_A_TASK)
+        products = self.workers.beside(lambda: lower_products(vectors), is_large)
         lists, offers = self.space.search(vectors, np.full(len(slots), -1, np.int32), ranks)
         met[:] = lists.distances
         if len(slots) > 1:
@@ -93,6 +94,8 @@ class NeighborGraph:
         if self.size < LIST_LENGTH:  # Too few came before to compare an arrival with.
             met[:] = lists.distances
         self.links.adopt(slots, lists)
-        self.space.add(slots, vectors)  # First, so that indexing runs beside the offers.
+        # The offers change only the lists of earlier points, and the space needs only the new.
+        changed = self.workers.beside(lambda: self.links.offer(slots, offers), is_large)
+        self.space.add(slots, vectors)
         self.size += len(slots)
-        return self.links.offer(slots, offers)
+        return changed()

@@ -17,6 +17,7 @@ _SEEDS = 14  # The search's whole beam. The walk corrects a poor start for less 
 # A thorough search's beam, against the root of the index's size: the more landmarks a topic has,
 # the harder it is to leave.
 _THOROUGH = 0.3
+_PER_THREAD = 128  # Points to add. hnswlib starts its threads anew for each call.
 
 
 class LandmarkIndex:
@@ -55,7 +56,8 @@ class LandmarkIndex:
             projected, start = self.projection(self._unwritten.pop(0)), self._index.element_count
             if self._index.max_elements < start + len(projected):
                 self._index.resize_index(len(self._slots))
-            self._index.add_items(projected, np.arange(start, start + len(projected)), threads)
+            labels = np.arange(start, start + len(projected))
+            self._index.add_items(projected, labels, min(threads, len(labels) // _PER_THREAD + 1))
 
     def drop(self, slots: Slots) -> None:
         labels = self.labels[slots]

@@ -9,8 +9,6 @@ import numpy as np
 from stream_cluster.base.types import Floats, Slots
 from stream_cluster.compute.arrays import NO_SLOTS
 from stream_cluster.compute.kernels import bare_kernel
-from stream_cluster.neighbors.distance import locate
-from stream_cluster.neighbors.exact import Side, compare
 from stream_cluster.neighbors.found import LIST_LENGTH, Lists
 from stream_cluster.neighbors.links import Links
 from stream_cluster.neighbors.vectors import VectorStore
@@ -24,19 +22,10 @@ class Outliers:
     def __init__(self, store: VectorStore, links: Links) -> None:
         self._store, self._links = store, links
         self._ratio = _FAR_OUTSIDE if store.located.cosine else _FAR_OUTSIDE**0.5
-        self._slots = NO_SLOTS
+        self.slots = NO_SLOTS
 
     def far_rows(self, found: Lists) -> Slots:
         return self._far_outside(found, np.arange(len(found.neighbors), dtype=np.int32))
-
-    def nearest(self, queries: Floats, own: Slots, ranks: Slots) -> Lists:
-        nearest, points = Lists.empty(len(queries)), self._store.located
-        if len(self._slots):
-            vectors = self._store.take(self._slots)
-            asking = Side.of(queries, locate(queries, points.cosine), own)
-            outliers = Side.of(vectors, points.part(self._slots), self._slots)
-            compare(queries @ vectors.T, asking, outliers, ranks, nearest)
-        return nearest
 
     def _far_outside(self, lists: Lists, rows: Slots) -> Slots:
         found = np.empty(len(rows), np.int32)
@@ -45,11 +34,11 @@ class Outliers:
     def add(self, slots: Slots) -> None:
         """Take in arrivals, once they have their neighbour lists."""
         if len(far := self._far_outside(Lists(*self._links.arrays[:2]), slots)):
-            self._slots = np.concatenate([self._slots, far])[-_KEPT:]
+            self.slots = np.concatenate([self.slots, far])[-_KEPT:]
 
     def forget_dropped(self) -> None:
-        if len(self._slots):
-            self._slots = self._slots[self._store.holds(self._slots)]
+        if len(self.slots):
+            self.slots = self.slots[self._store.holds(self.slots)]
 
 
 @bare_kernel

@@ -20,6 +20,7 @@ from stream_cluster.neighbors.sketches import Sketches
 from stream_cluster.neighbors.vectors import VectorStore
 
 EXACT_UP_TO = 4096  # Points. Around here an exact search stops being the cheaper one.
+_WORTH_A_THREAD = 8  # Landmarks to write.
 _CENTRE_SAMPLE = 1024
 _RELEASE_FROM = 250_000  # Points. A smaller window leaves too little free memory to be worth it.
 _CHANGES_PER_RELEASE = 4000
@@ -103,7 +104,7 @@ class LocalSpace:
             Lists.empty(len(queries)),
             (self._store.located, self._sketches, self._links),
         )
-        search = Search(*terrain, self._landmarks, self._outliers, queries, own, ranks, lists)
+        search = Search(*terrain, self._landmarks, self._outliers, queries, own, lists)
         offers = search.run(self._workers)
         if np.count_nonzero(lost := lists.neighbors[:, 0] < 0):  # Every seed had left.
             stranded = where(lost)
@@ -191,7 +192,7 @@ class LocalSpace:
         if self._writing is not None and self._writing.done():
             self._writing.result()
             self._writing = None
-        if self._writing is None and helpers and landmarks.unwritten >= QUERIES_PER_TASK:
+        if self._writing is None and helpers and landmarks.unwritten >= _WORTH_A_THREAD:
             self._writing = self._workers.start(lambda: landmarks.write(helpers))
 
     def _finish_writing(self) -> None:

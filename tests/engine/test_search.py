@@ -8,7 +8,7 @@ from benchmarks.datasets import SyntheticEmbeddings
 from stream_cluster import Engine
 from stream_cluster.batch import FINCH
 from stream_cluster.hierarchy import finch, means
-from stream_cluster.neighbors import index
+from stream_cluster.neighbors import index, outliers
 from tests.engine.oracles import recall
 from tests.support import blob, labelled_set
 
@@ -72,9 +72,10 @@ def test_large_levels_are_close_to_exact_finch(metric, rounded, monkeypatch):
 def test_a_search_that_ends_in_the_wrong_topic_tries_again(monkeypatch):
     monkeypatch.setattr(index, "_SEEDS", 1)  # As lost as a usual search is among a million points.
     X, topics = SyntheticEmbeddings(64, topics=60).take(7000)
+    monkeypatch.setattr(outliers, "_KEPT", 1)
     lost = []
     for thorough in (0, 2):
         monkeypatch.setattr(index, "_THOROUGH", thorough)
         nearest = fed(X[:6000], n_jobs=1).query(X[6000:], k=1).ids[:, 0]
         lost.append(np.mean(topics[nearest] != topics[6000:]))
-    assert lost[1] <= 0.01 < 0.05 < lost[0]
+    assert lost[0] > 0.02 and lost[1] <= lost[0] / 5

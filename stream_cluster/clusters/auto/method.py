@@ -132,21 +132,21 @@ class AutoMethod:
     def _redraw_if_due(self, graph: Graph, change: GraphChange, changes: int) -> Slots:
         """Returns the points whose group changed."""
         due, running = redraw_after(graph.size), self._running
-        cannot_wait = self._scale is None or change.urgent
+        # A large batch is told its clusters by a redraw of its own.
+        cannot_wait = self._scale is None or change.urgent or changes >= max(due, graph.size / 4)
         if running is not None:
             self._new = grown(self._new, len(self._groups), False)
             self._new[change.added] = self._new[change.dropped] = True
-            since = self.undrawn - running.undrawn
-            if cannot_wait or changes >= due or running.work.is_lost:
+            if cannot_wait or running.work.is_lost:
                 self.close()
-            elif running.work.is_done or since >= due:
+            elif running.work.is_done or self.undrawn - running.undrawn >= due:
                 return self._land(graph, running)
             else:
                 return NO_SLOTS
         if self.undrawn < due and not cannot_wait:
             return NO_SLOTS
-        # A large batch deserves its own redraw. One that is overdue may never get to land.
-        cannot_wait = cannot_wait or changes > due / 2 or self.undrawn > 1.5 * due
+        # One that was due before this method had drawn anything was cut short, and may be again.
+        cannot_wait = cannot_wait or (self.undrawn - changes >= due and not self._prices.any())
         if cannot_wait or (copy := self._copy_of_graph()) is None:
             drawn = self._redraw(graph, change).run()
             groups = np.full(len(self._groups), NOISE, np.int32)
