@@ -77,7 +77,7 @@ def _pick_lacking(
     """
     count = 0
     for number in range(len(rows)):
-        row, lacking = np.int64(rows[number]), 0
+        row, lacking = int(np.int64(rows[number])), 0
         for place in range(LIST_LENGTH):
             seeds[count, place] = lists.neighbors[row, place]
         for place in range(len(outliers) + landmarks.shape[1]):
