@@ -192,7 +192,7 @@ def broker_errors(address: str) -> Iterator[None]:
         yield
     except AuthorizationError as error:
         raise BrokerError(
-            f"Kafka refused access: {error}. docs/operations.md lists the ACLs needed."
+            f"Kafka refused access: {error}. docs/kafka-settings.md lists the ACLs needed."
         ) from error
     except KafkaError as error:
         raise BrokerError(f"Kafka at {address} failed: {error}.") from error
