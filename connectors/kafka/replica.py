@@ -27,6 +27,7 @@ class Replica:
     reading: Helper
     sending: Helper
     has_joined: bool = False  # From then on, a broker that is away is waited for.
+    has_rehearsed: bool = False
 
     @property
     def group(self) -> Group:

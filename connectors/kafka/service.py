@@ -42,6 +42,7 @@ from stream_cluster.connectors.service.committed import Committed, Frontend
 from stream_cluster.connectors.service.errors import FencedError, StoppedError
 from stream_cluster.connectors.service.journal import DamagedJournalError
 from stream_cluster.connectors.service.monitor import Monitor
+from stream_cluster.connectors.service.rehearsal import rehearse
 from stream_cluster.connectors.service.state import ServiceState
 from stream_cluster.state.folder import StateFolder
 
@@ -173,6 +174,9 @@ def _stand_by(
             checkpointer.begin()
         if other.is_working() and settings.stop_at_end and other.has_answered_all(state):
             return False
+        if other.is_working() and not (replica.has_rehearsed or settings.stop_at_end):
+            replica.has_rehearsed = True
+            rehearse(settings.engine)
     return not stop.is_set()
 
 
