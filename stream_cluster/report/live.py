@@ -2,7 +2,7 @@
 
 The figures (alerts, names, sizes, trends) come from a *glance*: contents whose clusters have no
 centroid or exemplars, which are quick to take. Only the drawing needs a snapshot. However many
-pages are open, each is built once for all, and then rests `_REST` times as long as that took.
+pages are open, each is built once for all, and then rests many times as long as that took.
 """
 
 import re
@@ -39,7 +39,7 @@ Source: TypeAlias = Callable[[], Contents]
 MOST_ITEMS = 10_000  # On the map; the page asks for the others as it needs them.
 WAITED_FOR_ITEMS = 2_000  # A larger window is drawn in the background.
 
-_REST = 24
+_FIGURES_REST, _DRAWING_REST = 24, 49  # Times what building it took.
 _QUOTE_CHARACTERS = 200
 _NOT_A_LETTER = re.compile(r"[\W_\u02bc]+")
 
@@ -50,8 +50,8 @@ def live_shell(title: str | None = None) -> tuple[str, str]:
 
 
 class _Rest:
-    def __init__(self) -> None:
-        self._until = 0.0
+    def __init__(self, factor: int) -> None:
+        self._factor, self._until = factor, 0.0
 
     @property
     def is_over(self) -> bool:
@@ -63,7 +63,7 @@ class _Rest:
         try:
             yield
         finally:
-            self._until = time.monotonic() + _REST * (time.thread_time() - started)
+            self._until = time.monotonic() + self._factor * (time.thread_time() - started)
 
 
 class _Drawn(NamedTuple):
@@ -102,7 +102,7 @@ class LivePage:
         self._drawn = _Drawn(None, "", draw(no_contents(), None, MOST_ITEMS, {}))
         self._drawer: threading.Thread | None = None
         self._news: News | None = None
-        self._drawing_rest, self._figures_rest = _Rest(), _Rest()
+        self._drawing_rest, self._figures_rest = _Rest(_DRAWING_REST), _Rest(_FIGURES_REST)
         self._searchable: dict[ItemId, str] = {}
 
     def news(self, sequence: int, items: int, *, fresh: bool = False) -> News:
@@ -154,7 +154,7 @@ class LivePage:
             contents = self._contents()
             drawing = draw(contents, self._text_field, MOST_ITEMS, self._spots)
         if is_first and len(contents.ids) <= WAITED_FOR_ITEMS:  # Its time went on imports.
-            self._drawing_rest = _Rest()
+            self._drawing_rest = _Rest(_DRAWING_REST)
         self._drawn = _Drawn(contents.sequence, secrets.token_hex(8), drawing)
         self._searchable = {}  # Its items may have been edited or removed.
 

@@ -58,7 +58,7 @@ def test_building_takes_a_small_share_of_the_time_however_often_it_is_asked(cloc
     for sequence in range(1000):
         page.news(sequence, 252)
         clock.now += 0.5
-    assert 0.06 < clock.worked / clock.now < 0.09
+    assert 0.04 < clock.worked / clock.now < 0.07
     assert built.count(0.05) > 40 * built.count(4)
 
     sequence += 1
