@@ -37,20 +37,25 @@ def filled():
 
 
 def watched(export):
-    """Seconds, peak growth of resident memory, and the longest wait of a thread beside it."""
+    """CPU seconds, peak growth of resident memory, and the longest wait of a thread beside it."""
+
+    def timed():
+        started = time.thread_time()
+        export()
+        return time.thread_time() - started
+
     process, finished = psutil.Process(), threading.Event()
     before = peak = process.memory_info().rss
-    started = last = time.perf_counter()
+    last = time.perf_counter()
     stall = 0.0
     with ThreadPoolExecutor(1) as pool:
-        future = pool.submit(export)
+        future = pool.submit(timed)
         future.add_done_callback(lambda _: finished.set())
         while not finished.wait(0.001):
             stall = max(stall, time.perf_counter() - last)
             peak = max(peak, process.memory_info().rss)
             last = time.perf_counter()
-        future.result()
-    return last - started, peak - before, stall
+    return future.result(), peak - before, stall
 
 
 def describe(snapshot):
@@ -68,7 +73,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         print(f"{snapshot.levels.shape[1]} levels")
         Engine().snapshot().export(folder)  # Loads pyarrow.
-        print(f"{'':<22}{'seconds':>8}{'MB written':>12}{'MB of memory':>14}{'stall, ms':>11}")
+        print(f"{'':<22}{'CPU, s':>8}{'MB written':>12}{'MB of memory':>14}{'stall, ms':>11}")
         show("describing", 0, *watched(lambda: describe(snapshot)))
         for format, vectors in EXPORTS:
             cost = watched(lambda f=format, v=vectors: snapshot.export(folder, format=f, vectors=v))

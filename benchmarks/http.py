@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 import orjson
 import psutil
+from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import SyntheticEmbeddings
 from benchmarks.measuring import run_parts, seconds, show
@@ -31,6 +32,7 @@ WRITERS = 8
 READS_PER_SECOND = 20  # Of each kind.
 PAGE_POLL_SECONDS = 3
 SECONDS = 60
+TURN_SECONDS = 45  # With a page open, or none.
 
 
 class Stream:
@@ -156,7 +158,8 @@ def full_window():
 def loaded_service():
     scratch, stream = full_window()
     flags = ["--load", Path(scratch.name) / "saved", "--keep", "text"]
-    with Process(Path(scratch.name), *flags) as service:
+    # The clients make their vectors with BLAS, whose idle threads would spin on a whole core.
+    with Process(Path(scratch.name), *flags) as service, threadpool_limits(1):
         load = Load(service, stream)
         gc.freeze()  # Or the client's own collections would count as the server's delay.
         load.query()
@@ -196,13 +199,15 @@ def page():
             load.poll_page()
         load.page_updates, load.maps = 0, load.maps[-1:]
         figures = {False: [], True: []}
-        for is_open in (False, True, True, False):  # So a steady drift of the machine cancels.
+        for is_open in 2 * (False, True, True, False):  # So a steady drift of the machine cancels.
             with load.page_open() if is_open else nullcontext():
-                figures[is_open].append(load.flat_out(SECONDS))
+                figures[is_open].append(load.flat_out(TURN_SECONDS))
         rate, cpu = np.mean(figures[True], axis=0) / np.mean(figures[False], axis=0)
         rates = [[round(rate) for rate, _ in figures[is_open]] for is_open in (True, False)]
         show("Items per second with a page open, against none", rate, detail=f"{rates}")
-        updates = f"{load.page_updates} updates and {len(load.maps) - 1} maps in {2 * SECONDS} s"
+        updates = (
+            f"{load.page_updates} updates and {len(load.maps) - 1} maps in {4 * TURN_SECONDS} s"
+        )
         show("CPU per item, likewise", cpu, detail=updates)
 
 
