@@ -135,6 +135,11 @@ def _half_precision_type(raw: bytes) -> str | None:
     is_wide, is_tiny = max(sizes) - min(sizes) >= 8, max(sizes) < 0x3C
     if chance > (1e-10 if not is_wide else 1e-3 if is_tiny else 1e-6):
         return None
+    # Rescaled float16 leaves only a few second bytes, which may be narrow by chance, but not alike.
+    seconds = raw[1::4].translate(_WITHOUT_SIGN, b"\0") or sizes
+    spreads = [np.abs(list(each) - np.median(list(sizes))).mean() for each in (seconds, sizes)]
+    if spreads[0] > 4 * (spreads[1] + 1):
+        return None
     # A step of the byte is a factor of 4 in bfloat16, and of 1.19 in float16.
     first, third = np.percentile(list(exponents), [25, 75])
     return "bfloat16" if third - first <= 2 and not (is_wide and is_tiny) else "float16"

@@ -48,6 +48,14 @@ def test_unusual_float32_is_not_taken_for_another_type(dimension):
             assert "float16" not in (item.reason or "")
 
 
+def test_float16_that_was_normalised_as_float32_is_float32():
+    """By chance, one such vector in thousands has no high second byte. These are made so."""
+    rows = unit_rows(64).astype(np.float16).astype(np.float32) * np.float32(0.9997)
+    seconds = rows.view(np.uint8)[:, 1::4]
+    seconds[seconds & 0x7F >= 0x60] -= 0x20
+    assert {item.action for item in read(row.tobytes() for row in rows)} == {"upsert"}
+
+
 @pytest.mark.parametrize("dimension", [384, 1024])
 def test_packed_bits(dimension):
     signs = unit_rows(dimension) > 0
