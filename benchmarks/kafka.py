@@ -18,7 +18,7 @@ import statistics
 import tempfile
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -167,12 +167,14 @@ def latency(broker, X, format, per_second):
 
 
 def peak_megabytes(pipeline, folder, *flags):
-    """Of a service that works through its input, checkpoints and exits."""
+    """Of a service that works through its input, checkpoints and exits; with its helpers."""
     flags, peak = ("--state-dir", Path(folder, "state"), "--stop-at-end", *flags), 0
     with Process(pipeline.flags(*flags), folder) as service:
-        memory = psutil.Process(service.popen.pid).memory_info
+        parent = psutil.Process(service.popen.pid)
         while service.popen.poll() is None:
-            peak = max(peak, memory().rss)
+            with suppress(psutil.Error):
+                everyone = parent, *parent.children()
+                peak = max(peak, sum(each.memory_info().rss for each in everyone))
             time.sleep(0.02)
         assert service.wait() == 0, service.log
     return peak / 1e6

@@ -131,6 +131,9 @@ class Fetcher:
     def fetch(self, wanted: Collection[TopicPartition], wait_ms: int, most: int) -> Fetched:
         """The fetch that was begun, whatever that asked for; or else this one."""
         self.begin(wanted, wait_ms, most)
+        return self.collect()
+
+    def collect(self) -> Fetched:
         ahead, self._ahead = self._ahead, None
         assert ahead is not None
         self._note(fetched := ahead())

@@ -29,6 +29,7 @@ _WAIT_MS = 100
 _MOST_RECORDS = 2_000
 _MOST_TEXTS = 64  # Embedding is slow, and commits and signals must not wait long for it.
 _GATHER_SECONDS = 1.0
+_BATCHES_AHEAD = 4  # A fetch brings one partition's messages, and a batch needs those of all.
 
 _log = logging.getLogger(__name__)
 
@@ -74,8 +75,9 @@ class KafkaSource:
                 continue
             tombstones = self._skip_repeated_deletes(messages)
             batch = admission.admit(messages, shapes, self._state)
-            unanswered = self._offsets()[self._settings.topics.input]
-            self._pending.release(batch, unanswered, self._order.heads())
+            if self._pending.records:
+                unanswered = self._offsets()[self._settings.topics.input]
+                self._pending.release(batch, unanswered, self._order.heads())
             self._future_times.limit_clocks(batch, self._state.engines)
             batch.bookmark = {
                 "offsets": self._offsets(),
@@ -85,8 +87,8 @@ class KafkaSource:
             self._monitor.lag = reader.lag + len(intake.waiting) + len(self._order)
             self._monitor.blockage = intake.blockage
             stuck = ended and doubted and intake.in_doubt
-            done = stuck or (stopping and self._reached(reader.first_ends))
-            if reader.unfinished and not (done or intake.is_full()):
+            done = stuck or (stopping and _reached(batch.bookmark["offsets"], reader.first_ends))
+            if reader.unfinished and not (done or intake.is_full(_BATCHES_AHEAD)):
                 reader.begin(self._wanted(), _WAIT_MS, self._most_records)
             yield batch
 
@@ -112,10 +114,9 @@ class KafkaSource:
             self._monitor.blockage = self._watch.trouble
             return False
         while self._pending.has_room and any(reader.positions[p] < ends[p] for p in ends):
-            may_bring_input = reader.is_ahead  # That was sent after `ends` were learnt.
-            self._take_in(reader.fetch(reader.corrections, _WAIT_MS, _MOST_RECORDS))
-            if may_bring_input or time.monotonic() > deadline:
+            if time.monotonic() > deadline:
                 return False
+            self._take_in(reader.fetch(reader.corrections, _WAIT_MS, _MOST_RECORDS))
         return True
 
     def _confirmed(self) -> bool:
@@ -139,6 +140,8 @@ class KafkaSource:
         deadline = time.monotonic() + _GATHER_SECONDS
         if intake.in_doubt and intake.is_full():
             self._stop.wait(_GATHER_SECONDS)
+        if reader.is_ahead:
+            self._take_in(reader.collect())
         while not intake.is_full() and time.monotonic() < deadline:
             at_hand = intake.waiting and not intake.in_doubt and not reader.unfinished
             fetched = reader.fetch(self._wanted(), 0 if at_hand else _WAIT_MS, self._most_records)
@@ -209,9 +212,9 @@ class KafkaSource:
             offsets[record.topic][record.partition] = record.offset
         return offsets
 
-    def _reached(self, ends: dict[TopicPartition, int]) -> bool:
-        offsets = self._offsets()
-        return all(offsets[topic][partition] >= end for (topic, partition), end in ends.items())
+
+def _reached(offsets: Offsets, ends: dict[TopicPartition, int]) -> bool:
+    return all(offsets[topic][partition] >= end for (topic, partition), end in ends.items())
 
 
 def _digest(key: bytes | None) -> str:

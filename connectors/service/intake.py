@@ -36,11 +36,11 @@ class Intake:
     def in_doubt(self) -> bool:
         return self._doubted_since is not None
 
-    def is_full(self) -> bool:
-        count, size = len(self.waiting), sum(message.size for message in self.waiting)
+    def is_full(self, batches: int = 1) -> bool:
+        count, size = batches * max(self._batch_size, VOTERS), _BATCH_BYTES
         if self.in_doubt:
-            return count >= _LOOK_AHEAD_MESSAGES or size >= _LOOK_AHEAD_BYTES
-        return count >= max(self._batch_size, VOTERS) or size >= _BATCH_BYTES
+            count, size = _LOOK_AHEAD_MESSAGES, _LOOK_AHEAD_BYTES
+        return len(self.waiting) >= count or sum([each.size for each in self.waiting]) >= size
 
     def take(
         self, most: int, *, behind: bool, ended: bool
