@@ -45,11 +45,6 @@ def seconds(run, *arguments):
     return time.perf_counter() - start
 
 
-def seconds_in_turns(consumers, stream):
-    """Each consumer's time per batch. Taking turns lets a busy machine slow them all alike."""
-    return np.array([[seconds(each.ingest, batch) for each in consumers] for batch in stream]).T
-
-
 def warm_up(X):
     """Load every kernel, so that no timed run pays for it."""
     with Engine(window=5000) as engine:

@@ -73,14 +73,17 @@ def kept():
         show("first-neighbour recall, all kept", engine.ask("apply", recall_of))
 
         # Nudged, so that they are new vectors and take the full path.
-        rows = datasets.unit(X[:ONE_ROW_CALLS] + 0.3 * X[ONE_ROW_CALLS : 2 * ONE_ROW_CALLS])
-        calls = (engine, "ingest"), (engine, "predict"), (plain, "ingest")
+        first, second, third = np.split(X[: 3 * ONE_ROW_CALLS, None], 3)
         times = [
-            [rival.ask("apply", seconds_of, method, row) for rival, method in calls]
-            for row in batches(rows, 1)
+            [
+                engine.ask("apply", seconds_of, "ingest", datasets.unit(a + 0.3 * b)),
+                engine.ask("apply", seconds_of, "predict", datasets.unit(c + 0.3 * b)),
+                plain.ask("apply", seconds_of, "ingest", datasets.unit(a + 0.3 * b)),
+            ]
+            for a, b, c in zip(first, second, third, strict=True)
         ]
     *own, theirs = np.mean(times, axis=0)
-    for (_, call), ours in zip(calls, own, strict=False):
+    for call, ours in zip(("ingest", "predict"), own, strict=True):
         detail = f"{ours * 1e6:.0f} against {theirs * 1e6:.0f} microseconds"
         show(f"one-row {call} against an add and query, all kept", ours / theirs, detail)
 

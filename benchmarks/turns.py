@@ -5,10 +5,11 @@ from being done in its rival's time.
 """
 
 import multiprocessing
-import threading
 import time
 
 import psutil
+
+from stream_cluster import Engine
 
 
 class Rival:
@@ -56,10 +57,9 @@ class Feeder:
             self.consumer.ingest(self.X[row : min(row + self.batch, stop)])
 
     def finish(self):
-        """Wait for what was left running."""
-        for thread in threading.enumerate():
-            if thread.name == "stream-cluster-redraw":
-                thread.join()
+        """Wait for the redraw that an engine has left running."""
+        if isinstance(self.consumer, Engine):
+            self.consumer.internal.settle()
 
     def apply(self, function, *arguments):
         return function(self.consumer, *arguments)

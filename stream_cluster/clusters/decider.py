@@ -101,10 +101,17 @@ class Decider:
         relinked: Relinked,
         drawing: Drawing | None,
         typical_distance: float | None,
+        ends_pieces: bool,
     ) -> Decisions:
         live, window, partition = self._live, self._window, self._partition
         vectors = np.empty((0, window.dimension or 0), np.float32) if rows is None else rows.vectors
-        seen = GraphChange(change.added, change.dropped, change.reweighted, relinked.touched)
+        seen = GraphChange(
+            change.added,
+            change.dropped,
+            change.reweighted,
+            relinked.touched,
+            ends_pieces=ends_pieces,
+        )
         moves, events = self._method.update(live, self._shaping.guided(seen)), []
         survey = self._method.take_survey()
         partition.groups[moves.slots] = moves.groups  # A refresh may start from them.

@@ -71,6 +71,7 @@ class GraphChange:
     touched: Slots  # Earlier points whose neighbour list changed.
     hints: Callable[[], Hints | None] = lambda: None
     urgent: bool = False  # The hints have changed enough to be worth a redraw now.
+    ends_pieces: bool = False  # It is the last piece of a batch that was too large to be one.
 
 
 class Regrouping(NamedTuple):

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from contextvars import copy_context
 from typing import Generic, TypeVar
 
 from stream_cluster.compute.cancelling import Cancelled, cancellation
@@ -25,14 +26,17 @@ class Background(Generic[T]):
         self._thread = threading.Thread(
             target=_work, args=(run, self._outcome, self._cancel), name=name, daemon=True
         )
-        _running[self._thread] = self._cancel
         weakref.finalize(self, self._cancel.set)
-        self._thread.start()
+        if threading.main_thread().is_alive():
+            _running[self._thread] = self._cancel
+            self._thread.start()
+        else:  # The program is ending, and nothing would stop another thread in time.
+            copy_context().run(self._thread.run)
 
     @property
     def is_lost(self) -> bool:
-        """Its thread stayed behind at a fork."""
-        return self._process != os.getpid()
+        """It was called off, or its thread stayed behind at a fork."""
+        return self._process != os.getpid() or self._cancel.is_set()
 
     @property
     def is_done(self) -> bool:
@@ -43,19 +47,22 @@ class Background(Generic[T]):
         return self._thread.is_alive()
 
     def result(self) -> T:
-        """Waits for it, and raises what it raised."""
-        return self._outcome.result()
+        """Once it is done, and once only, as it may be large. Raises what the work raised."""
+        outcome, self._outcome = self._outcome, Future()
+        return outcome.result(timeout=0)
 
     def cancel(self) -> None:
-        if not self.is_lost:
+        if not self.is_lost:  # After a fork, its lock may be held by nobody.
             self._cancel.set()
 
     def wait(self) -> None:
-        self._thread.join()
+        if self.is_running:
+            self._thread.join()
 
     def close(self) -> None:
         self.cancel()
         self.wait()
+        self._outcome = Future()
 
 
 def _work(run: Callable[[], T], outcome: Future[T], cancel: threading.Event) -> None:
@@ -66,7 +73,7 @@ def _work(run: Callable[[], T], outcome: Future[T], cancel: threading.Event) -> 
     except Exception as error:
         outcome.set_exception(error)
     finally:
-        del _running[threading.current_thread()]
+        _running.pop(threading.current_thread(), None)
 
 
 @atexit.register

@@ -7,9 +7,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+import numpy as np
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
+from stream_cluster.base.types import Floats
 from stream_cluster.compute.cancelling import stop_if_cancelled
 
 Task = TypeVar("Task")
@@ -67,6 +69,23 @@ class _SerialBlas:
 
 serial_blas = _SerialBlas()
 
+_multiplying = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_multiplying.acquire,
+        after_in_parent=_multiplying.release,
+        after_in_child=_multiplying.release,
+    )
+
+
+def products(rows: Floats, others: Floats) -> Floats:
+    """For work that outlasts a call, and so must leave the program's BLAS setting alone.
+
+    A fork waits for it, as it would hang a product that runs on BLAS's own threads.
+    """
+    with _multiplying:
+        return np.asarray(rows @ others.T)
+
 
 class Workers:
     """Runs tasks that release the GIL on `count` threads, the caller's among them."""
@@ -106,7 +125,12 @@ class Workers:
         if self._pool is None or self._process != os.getpid():  # Threads do not survive a fork.
             self._pool = ThreadPoolExecutor(self.count - 1, thread_name_prefix="stream-cluster")
             self._process = os.getpid()
-        return self._pool.submit(run)
+        try:
+            return self._pool.submit(run)
+        except RuntimeError:  # The program is ending, and takes no more work for threads.
+            done: Future[Result] = Future()
+            done.set_result(run())
+            return done
 
     def close(self) -> None:
         if self._pool is not None:

@@ -140,10 +140,11 @@ class Core:
         self, operation: Operation, drawing: Drawing | None, note: Callable[[Change], None]
     ) -> Update:
         """`note` is told each piece as it is made."""
-        batches = [None] if operation.rows is None else pieces(operation.rows, self.window)
+        *earlier, last = [None] if operation.rows is None else pieces(operation.rows, self.window)
         with self._changing(operation):
             self.sequence += 1
-            return combined([self._make(operation, rows, drawing, note) for rows in batches])
+            updates = [self._make(operation, rows, drawing, note, False) for rows in earlier]
+            return combined([*updates, self._make(operation, last, drawing, note, bool(earlier))])
 
     def _make(
         self,
@@ -151,6 +152,7 @@ class Core:
         rows: Rows | None,
         drawing: Drawing | None,
         note: Callable[[Change], None],
+        ends_pieces: bool,
     ) -> Update:
         decider, tick = self.decider, operation.tick
         if drawing is not None:
@@ -161,7 +163,9 @@ class Core:
         if rows is not operation.rows or tick is not operation.tick:
             operation = replace(operation, rows=rows, tick=tick)
         change, relinked = self._take_in(operation)
-        decisions = decider.decide(rows, change, relinked, drawing, self.typical_distance)
+        decisions = decider.decide(
+            rows, change, relinked, drawing, self.typical_distance, ends_pieces
+        )
         keys = self.window.points.table.keys[decisions.slots]
         if operation.events:
             decisions = replace(decisions, events=operation.events + decisions.events)

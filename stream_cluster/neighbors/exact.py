@@ -22,6 +22,7 @@ _TARGET_ROWS = 4096
 _BLOCK_ROWS = 128
 _STRETCH = 32  # Targets that are ruled out together, with vector instructions.
 _UNDERFLOW = 1e-35
+_EPSILON = float(np.finfo(np.float32).eps)
 
 
 class Side(NamedTuple):
@@ -33,9 +34,15 @@ class Side(NamedTuple):
 
     @classmethod
     def of(cls, vectors: Floats, located: Located, names: Slots) -> "Side":
-        squares = (located.scale > 0) * 1.0 if located.cosine else squared_lengths(vectors)
-        margin = (located.dimension + 8) * float(np.finfo(np.float32).eps)
-        return cls(located, names, squares * (1 - margin) - _UNDERFLOW)
+        return cls.across([vectors], located, names)
+
+    @classmethod
+    def across(cls, blocks: list[Floats], located: Located, names: Slots) -> "Side":
+        share = 1 - (located.dimension + 8) * _EPSILON
+        if located.cosine:
+            return cls(located, names, np.where(located.scale > 0, share, -_UNDERFLOW))
+        squares = np.concatenate([squared_lengths(block) for block in blocks])
+        return cls(located, names, squares * share - _UNDERFLOW)
 
     def part(self, rows: slice) -> "Side":
         return Side(self.located.part(rows), self.names[rows], self.floor[rows])

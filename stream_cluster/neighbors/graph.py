@@ -15,7 +15,7 @@ from stream_cluster.neighbors.space import Space
 
 # Arrivals are compared with each other exactly, this many at a time.
 _ARRIVALS_AT_ONCE = 1024
-_WORTH_A_TASK = 256  # Rows.
+_WORTH_A_TASK = 64  # Rows.
 
 
 class Relinked(NamedTuple):
@@ -94,7 +94,7 @@ class NeighborGraph:
         if self.size < LIST_LENGTH:  # Too few came before to compare an arrival with.
             met[:] = lists.distances
         self.links.adopt(slots, lists)
-        # The offers change only the lists of earlier points, and the space needs only the new.
+        # Offers change only earlier points' lists, which the space reads as hints, if at all.
         changed = self.workers.beside(lambda: self.links.offer(slots, offers), is_large)
         self.space.add(slots, vectors)
         self.size += len(slots)

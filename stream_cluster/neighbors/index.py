@@ -53,7 +53,8 @@ class LandmarkIndex:
     def write(self, threads: int) -> None:
         """May overlap an `add`, but not a search or another `write`."""
         while self._unwritten:
-            projected, start = self.projection(self._unwritten.pop(0)), self._index.element_count
+            waiting = [self._unwritten.pop(0) for _ in range(len(self._unwritten))]
+            projected, start = self.projection(np.concatenate(waiting)), self._index.element_count
             if self._index.max_elements < start + len(projected):
                 self._index.resize_index(len(self._slots))
             labels = np.arange(start, start + len(projected))
@@ -67,7 +68,8 @@ class LandmarkIndex:
 
     def seeds(self, queries: Floats, thorough: bool) -> Slots:
         """Points near each query, nearest first; -1 where one has left."""
-        wanted = min(max(_SEEDS, int(thorough * _THOROUGH * self.size**0.5)), self.size)
+        written = self.size - self.unwritten
+        wanted = min(max(_SEEDS, int(thorough * _THOROUGH * written**0.5)), written)
         projected = self.projection(queries)
         while wanted and self.live:
             try:

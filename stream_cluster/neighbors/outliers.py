@@ -1,7 +1,6 @@
 """Recent points that lie far outside everything else, such as the first few of a new topic.
 
-No path in the index or the neighbour graph slopes towards them. So a query that also ends far
-outside is compared with all of them, and walked again if that finds any it had missed.
+No path in the index or the neighbour graph slopes towards them, so they are kept in a list.
 """
 
 import numpy as np

@@ -117,20 +117,17 @@ class LocalSpace:
         points, lists = self._store.located, Lists.empty(len(queries))
         asking = Side.of(queries, locate(queries, points.cosine), own)
         targets = []
-        for chunk in self._store.chunks.values():
-            rows, slots = chunk.rows[: chunk.filled], chunk.slots[: chunk.filled]
-            side = Side.of(rows, points.part(slots), slots)
-            targets.append((rows, side, self._links.arrays.reach[slots]))
+        for blocks, slots in self._store.stretches():
+            side = Side.across(blocks, points.part(slots), slots)
+            targets.append((blocks, side, self._links.arrays.reach[slots]))
 
         def scan_all(span: slice) -> Offers:
-            side, part = asking.part(span), lists.part(span)
-            offers = Offers.joined(
-                [
-                    compare(queries[span] @ rows.T, side, chunk_side, ranks, part, reach)
-                    for rows, chunk_side, reach in targets
-                ]
-            )
-            return offers.first(len(offers.targets), span.start)
+            asked, side, part, found = queries[span], asking.part(span), lists.part(span), []
+            for blocks, others, reach in targets:
+                products = np.concatenate([asked @ rows.T for rows in blocks], axis=1)
+                found.append(compare(products, side, others, ranks, part, reach))
+            offers = Offers.joined(found)
+            return offers.first(len(offers.targets), span.start) if span.start else offers
 
         offers = self._workers.map(scan_all, spans(len(queries), 2 * QUERIES_PER_TASK))
         return Found(lists, Offers.joined(offers))
@@ -199,5 +196,5 @@ class LocalSpace:
         writing, self._writing = self._writing, None
         if writing is not None:
             writing.result()
-        if self._landmarks and self._landmarks.unwritten:
+        if self._landmarks and not self._landmarks.can_wait:
             self._landmarks.write(self._workers.count)

@@ -5,6 +5,7 @@ are appended again; a snapshot keeps the old chunks for as long as it needs them
 """
 
 import mmap
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -48,6 +49,17 @@ class VectorStore:
     def slots(self) -> Slots:
         held = np.concatenate([np.empty(0, np.int32), *(c.slots for c in self.chunks.values())])
         return held[held >= 0]
+
+    def stretches(self) -> Iterator[tuple[list[Floats], Slots]]:
+        """The written rows and their slots, with small chunks taken together."""
+        together: list[Chunk] = []
+        for chunk in self.chunks.values():
+            together.append(chunk)
+            if sum(each.filled for each in together) >= _MAX_CHUNK_ROWS // 2:
+                yield _written(together)
+                together = []
+        if together:
+            yield _written(together)
 
     def add(self, slots: Slots, vectors: Floats) -> None:
         done = 0
@@ -134,6 +146,11 @@ class SharedVectors:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SharedVectors.of, (self.take(slice(None)),)  # Addresses mean nothing in a copy.
+
+
+def _written(chunks: list[Chunk]) -> tuple[list[Floats], Slots]:
+    slots = np.concatenate([chunk.slots[: chunk.filled] for chunk in chunks])
+    return [chunk.rows[: chunk.filled] for chunk in chunks], slots
 
 
 def _mapped(rows: int, dimension: int) -> Floats:

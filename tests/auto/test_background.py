@@ -9,10 +9,12 @@ import threading
 import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from stream_cluster import Engine
 from stream_cluster.clusters.auto import drawing
 from stream_cluster.clusters.auto.redraw import Redraw
+from stream_cluster.clusters.auto.survey import Survey
 from stream_cluster.compute.cancelling import stop_if_cancelled
 from tests.auto.feeding import fed, feed
 from tests.auto.scenes import Scenes
@@ -121,6 +123,51 @@ def test_a_program_that_loads_for_each_batch_still_redraws(gate, tmp_path):
             engine.save(tmp_path / "state")
             labels = engine.snapshot().labels
     assert adjusted_rand_score(y[500:2500], labels) > 0.99
+
+
+def test_a_batch_that_is_taken_in_pieces_gets_its_redraw_at_once(gate):
+    X, y = Scenes(0, 64).topics([600] * 5)
+    with Engine(**SETTINGS) as engine:
+        engine.ingest(X[:2000])
+        engine.refresh(n_clusters=1)
+        assert adjusted_rand_score(y[2000:2700], engine.ingest(X[2000:2700]).labels) > 0.99
+
+
+def test_the_programs_blas_threads_are_its_own_between_calls(monkeypatch):
+    surveying, go_on, survey = threading.Event(), threading.Event(), Survey.__init__
+
+    def held(self, *arguments):
+        if threading.current_thread() in redraws():
+            surveying.set()
+            go_on.wait(30)
+        survey(self, *arguments)
+
+    monkeypatch.setattr(Survey, "__init__", held)
+    with threadpool_limits(2, "blas"), Engine(**SETTINGS) as engine:
+        before = threadpool_info()
+        until_a_redraw_runs(engine, Scenes(0, 64).topics([300] * 10)[0])
+        assert surveying.wait(30)
+        during = threadpool_info()
+        go_on.set()
+    assert during == before
+
+
+def test_an_exit_handler_can_still_ingest():
+    program = """
+import atexit
+def flush():
+    for start in range(2400, 3200, 100):
+        engine.ingest(X[start : start + 100])
+    print(engine.snapshot().ids[-1])
+atexit.register(flush)
+import numpy as np
+from stream_cluster import Engine
+X, engine = np.random.default_rng(0).normal(size=(3200, 8)), Engine(index="hnsw", n_jobs=2)
+engine.ingest(X[:2000])
+engine.ingest(X[2000:2400])
+"""
+    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=200)
+    assert (ran.returncode, ran.stdout.strip()) == (0, b"3199"), ran.stderr
 
 
 def test_one_job_starts_no_thread(gate):

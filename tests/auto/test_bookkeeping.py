@@ -74,3 +74,10 @@ def test_points_surveyed_per_arrival_do_not_grow_with_the_window(monkeypatch):
         feed(engine, X[window:], 50)
         costs.append(sum(surveyed) / len(X[window:]))
     assert 0 < costs[2] <= costs[1] <= costs[0] < 10
+
+
+def test_group_numbers_follow_the_window_and_not_the_stream():
+    scenes, engine = Scenes(0, 128), fed(Scenes(1, 128).strangers(100), window=200)
+    for _ in range(80):
+        engine.ingest(scenes.topics([10], strangers=40)[0])
+    assert engine.internal.core.partition.groups.max() < 2000  # 3,000 groups were founded.

@@ -48,7 +48,7 @@ def guidance(survey: Survey, rungs: list[Slots], hints: Hints | None) -> Array |
     f1 = (2 * right + 1) / (together.sum(axis=1) + wanted + 1)
     atoms = np.bincount(survey.atom_of, survey.copies)
     judged = np.bincount(ends.ravel(), minlength=len(atoms))
-    sizes = np.array([np.bincount(groups, atoms)[groups] @ judged for groups in rungs])
+    sizes = np.array([np.sum(np.bincount(groups, atoms)[groups] * judged) for groups in rungs])
     agreement = (np.log(f1) + np.log((right + 0.5) / np.sqrt(sizes))) / 2
 
     # It is good to about one over the root of half the pairs that belong together, and speaks for

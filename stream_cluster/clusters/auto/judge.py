@@ -13,6 +13,7 @@ from stream_cluster.clusters.auto.network import alone
 from stream_cluster.clusters.auto.scale import SAMPLE
 from stream_cluster.clusters.auto.survey import Survey
 from stream_cluster.compute.arrays import spans, spread, where
+from stream_cluster.compute.workers import products
 from stream_cluster.neighbors.found import LIST_LENGTH
 
 # The more points there are, the more finely any topic can be tiled with tight parts. So the power
@@ -121,13 +122,13 @@ class Judge:
             shares = (1 / sizes).astype(np.float32)[groups]
             means = sparse.csc_array((shares, groups, alone(atoms.nodes + 1)))
             # A stray pair that lies inside a large group is no rival to it, unless it has no other.
-            rivals = sizes**2 >= sizes @ sizes / sizes.sum()
+            rivals = sizes**2 >= np.square(sizes).sum() / sizes.sum()
             views.append((groups, means, sizes, ~rivals))
         found = {id(groups): np.empty(len(self._atom_of)) for groups, *_ in views}
         for span in spans(len(self._atom_of), max(16, (1 << 20) // atoms.nodes)):
             vectors = self._vectors[span]
             columns, base = np.arange(len(vectors)), np.einsum("ij,ij->i", vectors, vectors) / 2
-            sums = halves - atoms.sums @ vectors.T
+            sums = halves - products(atoms.sums, vectors)
             for groups, means, sizes, small in views:
                 distances, own = means @ sums, groups[self._atom_of[span]]
                 size = sizes[own]

@@ -26,7 +26,7 @@ def firmness(graph: Surveyable, live: Slots, neighbors: Slots) -> Floats:
     # In a steady stream a point's age says nothing of its neighbours'.
     centred = ages - 0.5
     products = (
-        float(centred[live[span]] @ centred[neighbors[span]].mean(axis=1))
+        float(np.sum(centred[live[span]] * centred[neighbors[span]].mean(axis=1)))
         for span in spans(len(live), 1 << 15)
     )
     correlation = 12 * sum(products) / len(live)

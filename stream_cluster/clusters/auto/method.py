@@ -5,6 +5,7 @@ window has changed, so the work per arrival does not grow with the window. A lar
 from a copy, beside the stream, and the result lands in a later change.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from stream_cluster.clusters.auto.survey import Survey
 from stream_cluster.clusters.method import Graph, GraphChange, Regrouping, Surveyable
 from stream_cluster.compute.arrays import NO_SLOTS, distinct, grown, where
 from stream_cluster.compute.background import Background
+from stream_cluster.compute.workers import serial_blas
 from stream_cluster.neighbors.found import LIST_LENGTH
 
 REDRAW_AFTER = 1 / 8  # Of the window. Redrawing more often costs time and gains little.
@@ -59,7 +61,7 @@ class AutoMethod:
         self._scale: Scale | None = None
         self._survey: Survey | None = None
         self._prices: Floats = np.empty(0, np.float32)
-        self._unjudged = 0  # Changes since the scale was chosen.
+        self._unjudged = 0.0  # Changes since the scale was chosen.
         self._running: _Running | None = None
         self._new: Array = np.empty(0, bool)  # Slots that came or went since that began.
 
@@ -97,6 +99,7 @@ class AutoMethod:
         running, self._running = self._running, None
         if running is not None:
             running.work.close()
+            self._unjudged = math.inf
 
     def place(self, graph: Graph, neighbors: Slots, distances: Floats) -> Slots:
         assert self._scale is not None
@@ -132,32 +135,37 @@ class AutoMethod:
     def _redraw_if_due(self, graph: Graph, change: GraphChange, changes: int) -> Slots:
         """Returns the points whose group changed."""
         due, running = redraw_after(graph.size), self._running
+        is_needed = self._scale is None or change.urgent
         # A large batch is told its clusters by a redraw of its own.
-        cannot_wait = self._scale is None or change.urgent or changes >= max(due, graph.size / 4)
+        cannot_wait = is_needed or change.ends_pieces or changes >= max(due, graph.size / 4)
         if running is not None:
             self._new = grown(self._new, len(self._groups), False)
             self._new[change.added] = self._new[change.dropped] = True
+            if not cannot_wait and self.undrawn - running.undrawn >= due:
+                running.work.wait()
             if cannot_wait or running.work.is_lost:
                 self.close()
-            elif running.work.is_done or self.undrawn - running.undrawn >= due:
-                return self._land(graph, running)
-            else:
-                return NO_SLOTS
-        if self.undrawn < due and not cannot_wait:
+                return self._redraw_now(graph, change)
+            return self._land(graph, running) if running.work.is_done else NO_SLOTS
+        if self.undrawn < due and not is_needed:
             return NO_SLOTS
         # One that was due before this method had drawn anything was cut short, and may be again.
         cannot_wait = cannot_wait or (self.undrawn - changes >= due and not self._prices.any())
         if cannot_wait or (copy := self._copy_of_graph()) is None:
-            drawn = self._redraw(graph, change).run()
-            groups = np.full(len(self._groups), NOISE, np.int32)
-            groups[drawn.survey.live], self.undrawn = drawn.groups, 0
-            return self._adopt(drawn, groups)
-        work = Background(self._redraw(copy, change).run, "stream-cluster-redraw")
+            return self._redraw_now(graph, change)
+        work = Background(self._redraw(copy, change, NO_SLOTS).run, "stream-cluster-redraw")
         self._running = _Running(work, self.undrawn, self._unused)
         self._new = np.zeros(len(self._groups), bool)
         return NO_SLOTS
 
-    def _redraw(self, graph: Surveyable, change: GraphChange) -> Redraw:
+    def _redraw_now(self, graph: Graph, change: GraphChange) -> Slots:
+        with serial_blas():
+            drawn = self._redraw(graph, change, change.added).run()
+        groups = np.full(len(self._groups), NOISE, np.int32)
+        groups[drawn.survey.live], self.undrawn = drawn.groups, 0
+        return self._adopt(drawn, groups)
+
+    def _redraw(self, graph: Surveyable, change: GraphChange, unpublished: Slots) -> Redraw:
         hints, size = change.hints(), graph.size
         keeps_scale = (
             size > _ALWAYS_JUDGED
@@ -166,10 +174,11 @@ class AutoMethod:
             and np.count_nonzero(self._groups >= self._drawn) < STRUCTURED * size  # New topics.
             and self._prices.any()
         )
-        self._unjudged *= bool(keeps_scale)
+        if not keeps_scale:  # A scale that hints have set must not outlast them.
+            self._unjudged = 0.0 if hints is None else math.inf
         prices = self._prices.copy() if keeps_scale else None
         groups = self._groups.copy()
-        return Redraw(graph, groups, change.added, prices, hints, self._granularity, self._smallest)
+        return Redraw(graph, groups, unpublished, prices, hints, self._granularity, self._smallest)
 
     def _land(self, graph: Graph, running: _Running) -> Slots:
         drawn, self._running = running.work.result(), None

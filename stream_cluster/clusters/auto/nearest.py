@@ -4,6 +4,7 @@ import numpy as np
 
 from stream_cluster.base.types import Floats, Slots
 from stream_cluster.compute.arrays import spans
+from stream_cluster.compute.workers import products
 from stream_cluster.neighbors.found import LIST_LENGTH
 from stream_cluster.neighbors.space import EXACT_UP_TO
 
@@ -15,7 +16,7 @@ def nearest_rows(vectors: Floats, rows: Slots) -> Slots:
         return _searched(vectors, rows, count)
     found, halves = np.empty((len(rows), count), np.int32), np.square(vectors).sum(axis=1) / 2
     for span in spans(len(rows) if count else 0, max(1, (1 << 22) // len(vectors))):
-        scores = halves - vectors[rows[span]] @ vectors.T
+        scores = halves - products(vectors[rows[span]], vectors)
         scores[np.arange(len(scores)), rows[span]] = np.inf
         found[span] = np.argpartition(scores, count - 1, axis=1)[:, :count]
     return found

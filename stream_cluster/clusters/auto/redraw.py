@@ -8,10 +8,12 @@ from stream_cluster.base.types import NOISE, Array, Floats, Slots
 from stream_cluster.clusters.auto import votes
 from stream_cluster.clusters.auto.drawing import redrawn
 from stream_cluster.clusters.auto.network import commonest, renumbered
+from stream_cluster.clusters.auto.scale import SAMPLE
 from stream_cluster.clusters.auto.survey import Survey
 from stream_cluster.clusters.method import Graph, Hints, Surveyable
 from stream_cluster.compute.arrays import grown, where
-from stream_cluster.compute.workers import serial_blas
+
+_NUMBERS_PER_GROUP = 4
 
 
 class Redrawn(NamedTuple):
@@ -35,10 +37,9 @@ class Redraw(NamedTuple):
 
     def run(self) -> Redrawn:
         size = self.graph.size
-        with serial_blas():  # A fork would hang a product that runs on BLAS's own threads.
-            survey = Survey(self.graph, self.groups, self.smallest, self.granularity, self.arrivals)
-            known = None if self.prices is None else self.prices[survey.slots] / size
-            groups, prices = redrawn(survey, self.granularity, self.hints, known)
+        survey = Survey(self.graph, self.groups, self.smallest, self.granularity, self.arrivals)
+        known = None if self.prices is None else self.prices[survey.slots] / size
+        groups, prices = redrawn(survey, self.granularity, self.hints, known)
         survey.forget_points()
         groups = _numbered_like(groups[survey.point_of], self.groups[survey.live])
         return Redrawn(survey, groups, (prices * size).astype(np.float32)[survey.point_of])
@@ -75,6 +76,7 @@ def _numbered_like(groups: Slots, old: Slots) -> Slots:
     """Groups keep the number that most of their points had, so that few moves are recorded."""
     sizes = np.bincount(groups)
     wanted = commonest(groups, old + 1) - 1
+    wanted[wanted >= _NUMBERS_PER_GROUP * len(sizes) + SAMPLE] = NOISE  # Or they would only grow.
     order = np.argsort(-sizes, kind="stable")
     numbers = np.full(len(sizes), NOISE, np.int32)
     kept, first = np.unique(wanted[order], return_index=True)
