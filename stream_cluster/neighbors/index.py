@@ -36,7 +36,7 @@ class LandmarkIndex:
         self.labels = grown(self.labels, capacity + 1, -1)
 
     def add(self, slots: Slots, vectors: Floats) -> None:
-        """The points count as indexed at once, but searches find them only after `write`."""
+        """Until `write`, these points are among the seeds of every search."""
         end = self.size + len(slots)
         if end > len(self._slots):
             self._slots = grown(self._slots, end + end // 2, -1)
@@ -67,14 +67,22 @@ class LandmarkIndex:
         self.live -= len(labels)
 
     def seeds(self, queries: Floats, thorough: bool) -> Slots:
-        """Points near each query, nearest first; -1 where one has left."""
+        """Points near each query, and those yet to be written; -1 where one has left."""
         written = self.size - self.unwritten
         wanted = min(max(_SEEDS, int(thorough * _THOROUGH * written**0.5)), written)
-        projected = self.projection(queries)
+        found, late = (
+            self._search(self.projection(queries), wanted),
+            self._slots[written : self.size],
+        )
+        if not len(late):
+            return found
+        return np.concatenate([found, late[None].repeat(len(found), axis=0)], axis=1)
+
+    def _search(self, projected: Floats, wanted: int) -> Slots:
         while wanted and self.live:
             try:
                 labels = self._index.knn_query(projected, wanted, 1)[0]
                 return np.asarray(self._slots[labels[:, :_SEEDS]])
             except RuntimeError:  # Some query reached fewer points than that.
                 wanted //= 2
-        return np.empty((len(queries), 0), np.int32)
+        return np.empty((len(projected), 0), np.int32)

@@ -21,7 +21,6 @@ _COVERING_NEIGHBORS = 10  # Leaves about a fifth of the points to index.
 _MOST_DEAD = 0.3  # Share of an index that may have left. They cost memory and seeds.
 _SWEPT_PER_CHANGE = 4
 _MOST_UNWRITTEN = 8  # A write costs about as much as two landmarks do.
-_WRITTEN_PER_LATE = 100
 _SAMPLE = 3072
 _DRIFT_CHECK_EVERY = 1024  # Arrivals.
 
@@ -82,8 +81,8 @@ class Landmarks:
 
     @property
     def can_wait(self) -> bool:
-        """A search does without a few: the walk finds them, or else they are recent outliers."""
-        return self.unwritten < min(_MOST_UNWRITTEN, self._indexes[-1].size // _WRITTEN_PER_LATE)
+        """A few more seeds cost a search less than writing them one by one does."""
+        return self.unwritten < _MOST_UNWRITTEN
 
     def write(self, threads: int) -> None:
         for index in self._indexes.copy():  # `maintain` may run meanwhile.
