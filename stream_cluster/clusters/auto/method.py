@@ -62,6 +62,7 @@ class AutoMethod:
         self._survey: Survey | None = None
         self._prices: Floats = np.empty(0, np.float32)
         self._unjudged = 0.0  # Changes since the scale was chosen.
+        self._is_steady = False  # Where topics come and go, the scale is chosen each time.
         self._running: _Running | None = None
         self._new: Array = np.empty(0, bool)  # Slots that came or went since that began.
 
@@ -170,6 +171,7 @@ class AutoMethod:
         keeps_scale = (
             size > _ALWAYS_JUDGED
             and hints is None
+            and (self._is_steady or graph.turnovers <= 0)
             and self._unjudged < JUDGE_AFTER * size
             and np.count_nonzero(self._groups >= self._drawn) < STRUCTURED * size  # New topics.
             and self._prices.any()
@@ -191,6 +193,7 @@ class AutoMethod:
     def _adopt(self, drawn: Redrawn, groups: Slots) -> Slots:
         moved, self._groups = where(groups != self._groups), groups
         self._survey, self._scale = drawn.survey, drawn.survey.scale
+        self._is_steady = drawn.survey.firmest > 1
         self._prices[drawn.survey.live] = drawn.prices
         self._drawn = int(drawn.groups.max()) + 1
         self._unused = max(self._drawn, int(groups.max()) + 1)

@@ -14,7 +14,8 @@ from stream_cluster.clusters.auto import loops
 from stream_cluster.clusters.auto.loops import COLUMNS, POINTS, SETTLED, SQUARES
 from stream_cluster.compute.cancelling import stop_if_cancelled
 
-_WORTH_A_ROUND = 0.01  # Once fewer of the nodes than this join, the next round joins next to none.
+# In a large network, once fewer of the nodes than this join, the next round joins next to none.
+_WORTH_A_ROUND, _LARGE = 0.01, 1024
 
 
 class Network(NamedTuple):
@@ -121,7 +122,7 @@ class Network(NamedTuple):
             prices = price[member] if isinstance(price, np.ndarray) else price
             borders = None if within is None else within[member]
             last = network.moved(alone(network.nodes), prices, pull, loyalty, borders)
-            if last.max() + 1 >= (1 - _WORTH_A_ROUND) * len(last):
+            if len(last) - 1 - last.max() <= _WORTH_A_ROUND * len(last) * (len(last) > _LARGE):
                 return last[groups]
             network, groups = network.joined(last), last[groups]
 
