@@ -30,7 +30,10 @@ P = ParamSpec("P")
 
 _HEADER = struct.Struct("<BQQ")  # A frame's kind, its call's number, and its length.
 _CALL, _RESULT, _ERROR, _NOTICE, _LOG = range(5)
+_STDERR = 2
 _PIPE_BYTES = 1 << 20  # Each refill of a pipe costs its reader the GIL.
+
+_log = logging.getLogger(__name__)
 
 
 class HelperLostError(Exception):
@@ -100,7 +103,7 @@ class ChildHelper(Helper):
         return self._request(next(self._numbers), function, arguments, named, keep=False)
 
     def revive(self) -> None:
-        if not self._listener.is_alive() or self._child.poll() is not None:
+        if self._calls is None or self._child.poll() is not None:
             self.close()
             self._spawn()
 
@@ -112,16 +115,27 @@ class ChildHelper(Helper):
             cast(IO[bytes], self._child.stdin).close()
 
     def _spawn(self) -> None:
-        program = f"import {self._module}, {__name__} as helper; helper.serve()"
-        self._child = subprocess.Popen(
-            [sys.executable, "-P", "-c", program],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-            start_new_session=True,  # A Ctrl-C must leave it to finish the last batch.
-        )
+        # Replies have a pipe of their own, as anything may print, even before `serve` begins.
+        ours, theirs = os.pipe()
+        program = f"import {self._module}, {__name__} as helper; helper.serve({theirs})"
+        try:
+            self._child = subprocess.Popen(
+                [sys.executable, "-P", "-c", program],
+                stdin=subprocess.PIPE,
+                stdout=_STDERR,
+                pass_fds=[theirs],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+                start_new_session=True,  # A Ctrl-C must leave it to finish the last batch.
+            )
+        except BaseException:
+            os.close(ours)
+            raise
+        finally:
+            os.close(theirs)
         self._calls: dict[int, tuple[Future[tuple[int, bytes]], Notice]] | None = {}
-        self._listener = threading.Thread(target=self._listen, name="helper", daemon=True)
+        self._listener = threading.Thread(
+            target=self._listen, args=[ours], name="helper", daemon=True
+        )
         self._listener.start()
 
     def _request(
@@ -146,24 +160,32 @@ class ChildHelper(Helper):
 
         return result
 
-    def _listen(self) -> None:
+    def _listen(self, descriptor: int) -> None:
         calls = self._calls
         assert calls is not None
-        with cast(IO[bytes], self._child.stdout) as pipe:
-            while frame := _read(pipe):
-                kind, number, content = frame
-                if kind == _LOG:
-                    record = pickle.loads(content)
-                    if (logger := logging.getLogger(record.name)).isEnabledFor(record.levelno):
-                        logger.handle(record)
-                elif kind != _NOTICE:
-                    calls.pop(number)[0].set_result((kind, content))
-                elif number in calls:
-                    calls[number][1]()
-        with self._lock:
-            self._calls = None
-        for reply, _ in calls.values():
-            reply.set_exception(HelperLostError("a helper process has ended"))
+        try:
+            with os.fdopen(descriptor, "rb") as pipe:
+                while frame := _read(pipe):
+                    kind, number, content = frame
+                    if kind == _LOG:
+                        _relay(pickle.loads(content))
+                    elif kind != _NOTICE:
+                        calls.pop(number)[0].set_result((kind, content))
+                    elif number in calls:
+                        calls[number][1]()
+        except Exception as error:
+            _log.error("Cannot follow a helper process: %r", error)
+        finally:
+            self._child.kill()  # Unheard, it must not go on sending.
+            with self._lock:
+                self._calls = None
+            for reply, _ in calls.values():
+                reply.set_exception(HelperLostError("a helper process has ended"))
+
+
+def _relay(record: logging.LogRecord) -> None:
+    if (logger := logging.getLogger(record.name)).isEnabledFor(record.levelno):
+        logger.handle(record)
 
 
 class _Child(logging.handlers.QueueHandler):
@@ -199,13 +221,13 @@ class _Child(logging.handlers.QueueHandler):
             _write(self._replies, kind, number, content)
 
 
-def serve() -> None:
+def serve(descriptor: int) -> None:
     """The child's main function."""
     for number in (signal.SIGINT, signal.SIGTERM):  # A supervisor may signal every process.
         signal.signal(number, signal.SIG_IGN)
     gc.set_threshold(30_000)
-    requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # So that a stray print cannot pass for a reply.
+    requests, replies = sys.stdin.buffer, os.fdopen(descriptor, "wb")
+    os.set_inheritable(descriptor, False)  # Else a child of ours could hide our end.
     with suppress(ImportError, AttributeError, OSError):  # Only Linux can.
         import fcntl
 

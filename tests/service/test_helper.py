@@ -5,6 +5,7 @@ import os
 import pickle
 import time
 from contextlib import closing
+from operator import methodcaller
 
 import numpy as np
 import psutil
@@ -12,6 +13,7 @@ import pytest
 from kafka.errors import KafkaError, TopicAuthorizationFailedError
 
 from stream_cluster.connectors.decoding import Layout, MessageDecoder
+from stream_cluster.connectors.kafka.clients import within
 from stream_cluster.connectors.kafka.fetching import Fetched, Record, message_of
 from stream_cluster.connectors.kafka.helper import ChildHelper, HelperLostError, Notice
 from tests.service.harness import Process, assert_whole, feed, tombstone, upsert, wait_for
@@ -51,6 +53,22 @@ def test_objects_errors_logs_and_notices_cross_the_pipe(caplog):
             helper.call(int)
         helper.revive()
         assert helper.call(os.getppid) == os.getpid()
+
+
+def test_what_an_interpreter_prints_as_it_starts_is_no_reply(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("print('A banner that is longer than a header')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
+    with closing(ChildHelper("os")) as helper:
+        assert within(60, lambda: helper.call(int, "7")) == 7
+
+
+def test_no_call_hangs_when_the_listener_fails():
+    with closing(ChildHelper("os")) as helper:
+        waiting = helper.start(time.sleep, 600)
+        helper.start(methodcaller("__call__"), Notice(lambda: 1 / 0))
+        with pytest.raises(HelperLostError):
+            within(60, waiting)
 
 
 def test_a_fetch_arrives_as_it_was_decoded():
