@@ -42,6 +42,7 @@ class Stream:
         self._source, self._rng = SyntheticEmbeddings(), np.random.default_rng(0)
         self._words = ["".join(word) for word in self._rng.choice([*"aeiklmnorstu"], (12_000, 7))]
         self._lock, self.taken = threading.Lock(), 0
+        self.common_word = self._words[1]  # In nine texts of ten.
         self.queries = self._source.take(1000)[0]
 
     def take(self, count):
@@ -59,7 +60,8 @@ class Load:
         self._address, self._stream = service.url.removeprefix("http://"), stream
         self._server, self._local = psutil.Process(service.process.pid), threading.local()
         self._queries, self._etag = stream.queries, ""
-        self.page_updates, self.maps = 0, [""]
+        self.page_updates, self.list_updates, self.maps = 0, 0, [""]
+        self._cluster, self._fetched_at = None, {}  # By list, the ETag that it is up to date with.
 
     def ask(self, method, path, body=None, **headers):
         if not hasattr(self._local, "connection"):
@@ -69,7 +71,7 @@ class Load:
         self._local.connection.request(method, path, data, headers)
         reply = self._local.connection.getresponse()
         content = reply.read()
-        assert reply.status in (200, 304), content
+        assert reply.status in (200, 204, 304), content
         return reply, content
 
     def write(self):
@@ -84,14 +86,24 @@ class Load:
         self.ask("GET", f"/api/items/t-{self._stream.taken - age}")
 
     def poll_page(self):
+        """As a page does that has the largest cluster open, and a search for a common word."""
         path = f"/api/page?drawing={self.maps[-1]}"
         reply, content = self.ask("GET", path, **{"If-None-Match": self._etag})
         self._etag = reply.headers["ETag"]
         if reply.status == 200:
             self.page_updates += 1
-            if drawing := orjson.loads(content).get("drawing"):
+            news = orjson.loads(content)
+            if drawing := news.get("drawing"):
                 self.maps.append(drawing["name"])
+            clusters = [cluster["id"] for cluster in news["figures"]["clusters"]]
+            self._cluster = self._cluster if self._cluster in clusters else clusters[0]
             self.ask("GET", "/api/corrections")
+        for wanted in (f"cluster={self._cluster}", f"word={self._stream.common_word}"):
+            if self._fetched_at.get(wanted) != self._etag:
+                path = f"/api/page/items?{wanted}&again={wanted in self._fetched_at}"
+                if self.ask("GET", path)[0].status == 200:
+                    self._fetched_at[wanted] = self._etag
+                    self.list_updates += 1
 
     @contextmanager
     def page_open(self):
@@ -197,7 +209,7 @@ def page():
         while not load.maps[-1]:  # The first map also loads libraries.
             time.sleep(0.5)
             load.poll_page()
-        load.page_updates, load.maps = 0, load.maps[-1:]
+        load.page_updates, load.list_updates, load.maps = 0, 0, load.maps[-1:]
         figures = {False: [], True: []}
         for is_open in 2 * (False, True, True, False):  # So a steady drift of the machine cancels.
             with load.page_open() if is_open else nullcontext():
@@ -206,7 +218,8 @@ def page():
         rates = [[round(rate) for rate, _ in figures[is_open]] for is_open in (True, False)]
         show("Items per second with a page open, against none", rate, detail=f"{rates}")
         updates = (
-            f"{load.page_updates} updates and {len(load.maps) - 1} maps in {4 * TURN_SECONDS} s"
+            f"{load.page_updates} updates, {load.list_updates} lists and "
+            f"{len(load.maps) - 1} maps in {4 * TURN_SECONDS} s"
         )
         show("CPU per item, likewise", cpu, detail=updates)
 
