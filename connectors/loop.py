@@ -42,6 +42,7 @@ class Outcome:
 def apply(engines: Engines, batches: Mapping[SpaceName, Batch]) -> dict[SpaceName, Outcome]:
     """An outcome for each batch, and for other spaces that lost items to a limit or refreshed."""
     with engines.lock():
+        engines.check_room()  # They may have been loaded here, or their actors moved.
         work = {
             space: _plain(batch)
             for space, batch in batches.items()
@@ -58,6 +59,17 @@ def apply(engines: Engines, batches: Mapping[SpaceName, Batch]) -> dict[SpaceNam
             for space, update in later.items():
                 outcomes.setdefault(space, Outcome()).updates.append(update)
         return outcomes
+
+
+def is_redrawing(engines: Engines) -> bool:
+    """Whether a redraw has yet to land. Once it has finished, any `apply` lands it."""
+    with engines.lock():
+        drawing = [space for space in engines.names() if engines.facts(space).is_drawing]
+        return any(engines.each(_is_redrawing, dict.fromkeys(drawing)).values())
+
+
+def _is_redrawing(engine: Engine, _: None) -> bool:
+    return engine.internal.core.is_redrawing
 
 
 def _plain(batch: Batch) -> Batch:

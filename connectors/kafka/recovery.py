@@ -43,6 +43,7 @@ def check_settings(state: ServiceState, settings: KafkaSettings) -> None:
             f"The clusters of {settings.name} were made {made} spaces (--space-field or "
             f"--space-header). Set that back; or {_NEW_GENERATION}"
         )
+    state.engines.check_room(settings.engine)
     pairs = {"metric": (state.engines.get_params()["metric"], settings.engine["metric"])}
     if (rule := ShapeRule(state, settings)).established:  # Else the window gives way.
         pairs |= rule.conflicts()

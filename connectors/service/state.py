@@ -134,6 +134,7 @@ class ServiceState:
     def reconfigure(self, settings: dict[str, Any]) -> Entry:
         """Change engine settings, as a batch of its own, so that a replay changes them here too."""
         with self.engines.lock():
+            self.engines.check_room(settings)
             self.engines.set_params(**settings)
             return replace(self.close_batch(), settings=settings)
 

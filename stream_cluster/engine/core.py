@@ -42,6 +42,7 @@ class Operation:
 
     rows: Rows | None = None
     removals: Array | None = None
+    evicts: bool = False  # The removals expire, so lessons and keywords outlast them.
     tick: Tick = _NO_TICK  # For rows with times, the `Clock` decides it.
     clock_limit: float | None = None
     correction: dict[str, Any] | None = None
@@ -105,6 +106,12 @@ class Core:
     @property
     def has_result(self) -> bool:
         return self._decider is not None and self._decider.has_result
+
+    @property
+    def is_redrawing(self) -> bool:
+        """Whether a redraw is running, or has yet to land."""
+        redraw = None if self._decider is None else self._decider.redraw
+        return redraw is not None and not redraw.is_lost
 
     def wait_for_redraw(self) -> None:
         if self._decider is not None and (redraw := self._decider.redraw) is not None:
@@ -227,11 +234,14 @@ class Core:
             raise
 
     def _take_in(self, operation: Operation) -> tuple[WindowChange, Relinked]:
-        rows, live = operation.rows, self.live
-        change = self.window.apply(rows, operation.removals, operation.tick)
+        rows, removals, live = operation.rows, operation.removals, self.live
+        change = self.window.apply(rows, removals, operation.tick)
+        if operation.evicts:
+            expired, removals = np.concatenate([change.removed, change.expired]), None
+            change = replace(change, removed=self.window.no_ids(), expired=expired)
         self.partition.absorb(change)
-        self.memory.forget(rows, operation.removals, change)
-        self.corrections.lapse(rows, operation.removals, change)
+        self.memory.forget(rows, removals, change)
+        self.corrections.lapse(rows, removals, change)
         if operation.correction is not None:
             self.corrections.apply(operation.correction, live)
 

@@ -67,6 +67,7 @@ def packed(change: Change) -> bytes:
         "sequence": change.sequence,
         "rows": rows,
         "removals": _pack_array(operation.removals),
+        **({"evicts": True} if operation.evicts else {}),
         "clock": operation.tick.time,
         "clock_back": operation.tick.back,
         "advanced": operation.tick.advanced,
@@ -90,6 +91,7 @@ def _unpack_change(data: bytes) -> Change:
     operation = Operation(
         rows=rows,
         removals=_unpack_array(record["removals"]),
+        evicts=record.get("evicts", False),
         tick=Tick(  # Format 1 has only the time.
             record["clock"],
             back=record.get("clock_back", False),

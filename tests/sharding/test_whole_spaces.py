@@ -96,3 +96,25 @@ def test_a_call_that_kills_every_new_actor_ends_in_an_error(crews):
     for _ in range(2):
         with pytest.raises(ShardLostError):
             spaces.ingest(blob(0, 5), spaces="a")
+
+
+@pytest.mark.parametrize("shards", [None, 1])
+@pytest.mark.parametrize("limit", [{"max_items": 200}, {"max_memory": "1MB"}])
+def test_eviction_keeps_lessons_and_replays_as_an_expiry(crews, limit, shards):
+    spaces, standby = Spaces(shards=shards, **limit), new_engines(True, shards=shards)
+    spaces.internal.record()
+    spaces.ingest(blob(1, 40), spaces="a", ids=range(40))
+    spaces["a"].teach(list(range(10)), "billing")
+    taught, expired = spaces["a"].lessons()[0].examples, []
+    for draw in range(1, 9):
+        updates = spaces.ingest(
+            blob(2, 100, draw=draw), spaces="a", ids=np.arange(100) + 100 * draw
+        )
+        expired += updates["a"].expired.tolist()
+    replayed = [update for _, update in standby.replay(spaces.internal.drain())]
+    assert [id for update in replayed for id in update.expired.tolist()] == expired
+    assert expired[:40] == list(range(40)) and not any(len(u.removed) for u in replayed)
+    for actors in crews:
+        actors.killed.add(0)
+    for engine in (spaces["a"], standby.get("a")):
+        assert [lesson.examples for lesson in engine.lessons()] == [taught] != [0]

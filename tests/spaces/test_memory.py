@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from stream_cluster import InputError, Spaces
+from stream_cluster.connectors.loop import Batch, apply
 from stream_cluster.engine.spaces import machine
-from stream_cluster.engine.spaces.engines import new_engines
+from stream_cluster.engine.spaces.engines import load_engines, new_engines
 from tests.spaces.streams import Follower, all_labels
 from tests.support import blob
 
@@ -104,6 +105,38 @@ def test_spaces_that_cannot_fit_are_not_loaded_or_replayed(container, tmp_path):
         Spaces.load(tmp_path / "saved")
     with pytest.raises(InputError, match="need about 5 MB"):
         new_engines(True).replay(spaces.internal.drain())
+
+
+def test_a_limit_that_leaves_no_room_for_items_is_refused(container, tmp_path):
+    spaces = Spaces()
+    spaces.ingest(blob(0, 60), spaces=np.arange(60) % 30)
+    spaces.save(tmp_path / "saved")
+    with pytest.raises(InputError, match=r"30 spaces take 2\.4 MB.* 4\.8 MB"):
+        spaces.set_params(max_memory="2MB", window=1)
+    spaces.ingest(blob(1, 1), spaces=0)
+    assert spaces.internal.item_count == 61 and spaces.get_params()["max_memory"] is None
+    with pytest.raises(InputError, match="30 spaces take"):
+        Spaces.load(tmp_path / "saved", max_memory="2MB")
+    container(16_000_000)
+    with pytest.raises(InputError, match="30 spaces take"):
+        Spaces.load(tmp_path / "saved")
+
+
+def test_a_smaller_machine_evicts_much_only_when_asked_to(container, tmp_path):
+    spaces = Spaces()
+    spaces.ingest(blob(0, 50), spaces="a", metadata=["m" * 100_000] * 50)
+    spaces.save(tmp_path / "saved")
+    container(40_000_000)
+    assert len(Spaces.load(tmp_path / "saved").ingest(blob(0, 1), spaces="a")["a"].expired) < 5
+    container(16_000_000)
+    with pytest.raises(InputError, match=r"take about 5\.2 MB.* 2\.0 MB"):
+        Spaces.load(tmp_path / "saved")
+    engines, _ = load_engines(tmp_path / "saved")  # To look at them is harmless.
+    with pytest.raises(InputError, match="Nothing was changed"):
+        apply(engines, {"a": Batch(vectors=blob(0, 1))})
+    assert engines.item_count == 50
+    asked = Spaces.load(tmp_path / "saved", max_memory="2MB")
+    assert len(asked.ingest(blob(0, 1), spaces="a")["a"].expired) > 25
 
 
 @pytest.mark.parametrize("size", ["lots", 4, "4", True, -1e9, [1]])

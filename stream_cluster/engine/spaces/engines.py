@@ -54,6 +54,9 @@ class Engines(Watched, Protocol):
     def refusal(self, new_spaces: int) -> str | None:
         """The reason to give an item if this many more spaces are too many."""
 
+    def check_room(self, settings: Mapping[str, Any] = {}) -> None:
+        """Raise InputError if the memory limit, or that in `settings`, would wipe the spaces."""
+
     def each(
         self, function: Callable[[Engine, A], R], arguments: Mapping[SpaceName, A]
     ) -> dict[SpaceName, R]:
@@ -150,6 +153,9 @@ class OneEngine:
 
     def refusal(self, new_spaces: int) -> str | None:
         return "it names a space, but this stream has none" if new_spaces else None
+
+    def check_room(self, settings: Mapping[str, Any] = {}) -> None:
+        """Only its window limits one engine."""
 
     def each(
         self, function: Callable[[Engine, A], R], arguments: Mapping[SpaceName, A]

@@ -15,6 +15,9 @@ LIMITS: dict[str, Any] = {"max_spaces": MAX_SPACES, "max_items": MAX_ITEMS, "max
 # Evicting to just under the limit would make every batch touch every large space.
 _EVICTED_SHARE = 0.01
 _SLACK_SHARE = 0.25  # Of what a space needs. With less, a rebuild is not worth its time.
+# Of the room. New spaces stop at half, so a slightly smaller machine still takes them.
+_MOST_FIXED_SHARE = 0.75
+_MOST_UNASKED_LOSS = 0.1  # Of the items' weight, to a limit that nobody chose.
 
 
 def checked_limits(given: dict[str, Any]) -> dict[str, Any]:
@@ -71,6 +74,28 @@ class Limits:
                 f"These spaces need about {weight / 1e6:,.0f} MB of memory, and there are "
                 f"{memory / 1e6:,.0f} MB. Give this process more, or use shards on more machines."
             )
+
+    def check_room(self) -> None:
+        """Refuse a limit that leaves no room for items, or takes many without being asked to."""
+        census, chosen = self._host.census, self.values["max_memory"]
+        least = int(len(census.facts) * SPACE_BYTES / _MOST_FIXED_SHARE)
+        for room, names in self._crowded(max(census.needed, least)):
+            fixed = len(names) * SPACE_BYTES
+            needed = sum(census.facts[name].weight.needed for name in names)
+            if fixed > _MOST_FIXED_SHARE * room:
+                raise InputError(
+                    f"{len(names):,} spaces take {fixed / 1e6:,.1f} MB before any item, and the "
+                    f"limit on their memory is {room / 1e6:,.1f} MB. Raise max_memory "
+                    f"(--max-memory) to {2 * fixed / 1e6:,.1f} MB or more, on a machine that has "
+                    "it. Nothing was changed."
+                )
+            if room != chosen and needed - room > _MOST_UNASKED_LOSS * (needed - fixed):
+                raise InputError(
+                    f"These spaces take about {needed / 1e6:,.1f} MB, and this machine's memory "
+                    f"allows them {room / 1e6:,.1f} MB. Give it more; or set max_memory "
+                    "(--max-memory) to what they may keep, beyond which their oldest items "
+                    "expire. Nothing was changed."
+                )
 
     def most_items(self) -> dict[str, int]:
         """The spaces that must shrink for `max_items`, each with the count that it may keep."""

@@ -3,12 +3,11 @@
 import logging
 from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from itertools import groupby
 from typing import Any, Self, cast
 
 import msgpack
-import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from stream_cluster.base.errors import CheckpointError, InputError, StreamClusterError
@@ -16,6 +15,7 @@ from stream_cluster.base.results import Update
 from stream_cluster.base.settings import EMBEDDED, Settings
 from stream_cluster.base.space_names import SpaceName
 from stream_cluster.base.types import Array
+from stream_cluster.engine.core import Operation
 from stream_cluster.engine.engine import Engine
 from stream_cluster.engine.pieces import combined
 from stream_cluster.engine.safety import FairLock, signals_deferred
@@ -125,6 +125,13 @@ class ManyEngines:
     def refusal(self, new_spaces: int) -> str | None:
         with self.lock():
             return self.limits.refusal(new_spaces)
+
+    def check_room(self, settings: Mapping[str, Any] = {}) -> None:
+        with self.lock():
+            limits = self.limits
+            if settings.get("max_memory", self._given["max_memory"]) != self._given["max_memory"]:
+                limits = Limits(self._host, {**self._given, **settings})
+            limits.check_room()
 
     def each(
         self, function: Callable[[Engine, A], R], arguments: Mapping[SpaceName, A]
@@ -257,7 +264,7 @@ class ManyEngines:
     def _drop(self, name: str) -> Update:
         if self._journal is not None:
             self._journal += self._host.drain()
-        update = self._each(_remove_oldest, {name: self.facts(name).items})[name]
+        update = self._each(_remove_all, {name: None})[name]
         self._host.drain()  # The journal has the drop, and needs no list of what it removed.
         # Should the name come back, readers must not take its new clusters or changes for old ones.
         self._dropped[_hashed(name)] = Start(self.facts(name).next_id, update.sequence)
@@ -318,9 +325,9 @@ def _replay(engine: Engine, changes: list[bytes]) -> list[Update]:
     return [update for data in changes for update in engine.internal.replay(data)]
 
 
-def _remove_oldest(engine: Engine, count: int) -> Update:
+def _remove_all(engine: Engine, _: None) -> Update:
     items = engine.internal.core.window.items
-    return engine.remove(items.ids[items.rows()[:count]])
+    return engine.remove(items.ids[items.rows()])
 
 
 def _keep_count(engine: Engine, count: int) -> Update:
@@ -335,7 +342,7 @@ def _keep_weight(engine: Engine, weight: int) -> Update | None:
 
 
 def _expire_oldest(engine: Engine, count: int) -> Update:
-    update = _remove_oldest(engine, count)
-    expired = np.concatenate([update.expired, update.removed])
-    expired.flags.writeable = False
-    return replace(update, removed=update.removed[:0], expired=expired)
+    with engine.internal.changing() as core:
+        items = core.window.items
+        oldest = items.ids[items.rows()[:count]]
+        return engine.internal.change(Operation(removals=oldest, evicts=True))

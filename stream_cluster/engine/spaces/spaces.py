@@ -63,6 +63,11 @@ class Spaces(Mapping[str, Engine]):
             raise InputError(f"{path} holds one engine, not spaces. Use Engine.load.")
         spaces = cls()
         spaces.internal = ManyEngines.restored(meta, arrays, settings)
+        try:
+            spaces.internal.check_room()
+        except BaseException:
+            spaces.close()
+            raise
         if "columns" in meta["extra"]:
             spaces._columns = objects(meta["extra"]["columns"])
         return spaces
@@ -130,7 +135,10 @@ class Spaces(Mapping[str, Engine]):
 
     def set_params(self, **settings: Any) -> Self:
         """Change the limits, or settings of every space, present and future."""
-        self.internal.set_params(**settings)
+        with self.internal.lock():
+            if "max_memory" in settings:
+                self.internal.check_room(settings)
+            self.internal.set_params(**settings)
         return self
 
     def close(self) -> None:
