@@ -139,10 +139,6 @@ class Fetcher:
         self._note(fetched := ahead())
         return fetched
 
-    def input_ends(self) -> dict[int, int]:
-        self._let_finish()
-        return self._helper.call(Reader.input_ends, self._reader)
-
     def close(self) -> None:
         self._let_finish()
         with suppress(HelperLostError):

@@ -5,6 +5,7 @@ One that overtook its items waits, with those behind it, for the input that was 
 A drop parts its space's messages into those before and after it. A message is *after* it if the
 input did not yet hold it when the drop was read, or if its timestamp is later. A partition stops
 at its first such message until the drop is applied. A timestamp in the future proves nothing.
+It also stops at a later message of a new space that has no place, as the drop may free one.
 """
 
 import time
@@ -13,8 +14,6 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
-
-from kafka.errors import KafkaError
 
 from stream_cluster.base.errors import InputError
 from stream_cluster.base.space_names import SpaceName
@@ -43,7 +42,9 @@ class _Pending:
 
 
 class PendingCorrections:
-    def __init__(self, state: ServiceState, input_ends: Callable[[], dict[int, int]]) -> None:
+    def __init__(
+        self, state: ServiceState, input_ends: Callable[[], dict[int, int] | None]
+    ) -> None:
         self._state, self._input_ends = state, input_ends
         self._queue: deque[_Pending] = deque()
         self._drops: dict[SpaceName, list[_Pending]] = {}
@@ -73,22 +74,37 @@ class PendingCorrections:
         if self._drops:
             self._note_ends()
 
-    def holds(self, message: Message) -> bool:
-        """Whether the message must wait for a drop."""
-        drops = (drop for item in message.items for drop in self._drops.get(item.space, ()))
-        return any(drop.precedes(message) for drop in drops)
+    def gate(self, taken: list[Message]) -> Callable[[Message], bool]:
+        """Tells if each next message must wait for a drop. `taken` are not yet in the engines."""
+        starting = self._new_spaces(taken)
 
-    def release(self, batch: StreamBatch, unanswered: dict[int, int], heads: list[Message]) -> None:
+        def holds(message: Message) -> bool:
+            if self._holds(message, starting):
+                return True
+            if self._have_places(new := self._new_spaces([message]), starting):
+                starting.update(new)
+            return False
+
+        return holds
+
+    def release(
+        self,
+        batch: StreamBatch,
+        unanswered: dict[int, int],
+        heads: list[Message],
+        taken: list[Message],
+    ) -> None:
         """Add those that are due. `unanswered`: each partition's first offset after the batch."""
         state, dropped = self._state, set[SpaceName]()
         heads = [m for m in heads if m.origin.offset == unanswered[m.origin.partition]]
+        starting = self._new_spaces(taken) if self._drops else set()
         while self._queue:
             pending = self._queue[0]
             if pending.space in dropped:  # A batch applies its drops last.
                 return
             if pending.is_drop or may_have_overtaken(pending.record.value, batch, state):
                 self._note_ends()
-                stopped = {message.origin.partition for message in heads if self.holds(message)}
+                stopped = {m.origin.partition for m in heads if self._holds(m, starting)}
                 if pending.ends is None or any(
                     unanswered[partition] < end and partition not in stopped
                     for partition, end in pending.ends.items()
@@ -103,13 +119,28 @@ class PendingCorrections:
                 if not self._drops[pending.space]:
                     del self._drops[pending.space]
 
+    def _holds(self, message: Message, starting: set[SpaceName]) -> bool:
+        spaces: Iterable[SpaceName] = (item.space for item in message.items)
+        if not self._have_places(self._new_spaces([message]), starting):
+            spaces = self._drops
+        drops = (drop for space in spaces for drop in self._drops.get(space, ()))
+        return any(drop.precedes(message) for drop in drops)
+
+    def _new_spaces(self, messages: list[Message]) -> set[SpaceName]:
+        named = {item.space for m in messages for item in m.items if item.action == "upsert"}
+        return {space for space in named if space not in self._state.engines}
+
+    def _have_places(self, new: set[SpaceName], starting: set[SpaceName]) -> bool:
+        more = len(new - starting)
+        return not more or self._state.engines.refusal(len(starting) + more) is None
+
     def _note_ends(self) -> None:
-        if self._queue[-1].ends is None:
-            with suppress(KafkaError):  # It is asked again with the next batch.
-                ends, now = self._input_ends(), time.time()
-                for pending in self._queue:
-                    if pending.ends is None:
-                        pending.ends, pending.ends_at = ends, now
+        """Without an answer, it is asked again with the next batch."""
+        if self._queue[-1].ends is None and (ends := self._input_ends()) is not None:
+            now = time.time()
+            for pending in self._queue:
+                if pending.ends is None:
+                    pending.ends, pending.ends_at = ends, now
 
 
 def _size(record: Any) -> int:

@@ -93,10 +93,6 @@ class Reader:
     def lag(self) -> int:
         return sum(map(self._backlog, self.inputs))
 
-    def input_ends(self) -> dict[int, int]:
-        ends = self._consumer.end_offsets(self.inputs, timeout_ms=2_000)
-        return {place.partition: end for place, end in ends.items()}
-
     def _backlog(self, place: TopicPartition) -> int:
         # The client learns a partition's end only when it gets round to its records.
         end = self._consumer.highwater(place) or self.first_ends[place]

@@ -77,7 +77,8 @@ class KafkaSource:
             batch = admission.admit(messages, shapes, self._state)
             if self._pending.records:
                 unanswered = self._offsets()[self._settings.topics.input]
-                self._pending.release(batch, unanswered, self._order.heads())
+                taken = messages + intake.waiting
+                self._pending.release(batch, unanswered, self._order.heads(), taken)
             self._future_times.limit_clocks(batch, self._state.engines)
             batch.bookmark = {
                 "offsets": self._offsets(),
@@ -102,8 +103,13 @@ class KafkaSource:
         arguments = self._helper, self._clients, self._settings, decoder, layout, bookmark
         self._reader = patiently(lambda: Fetcher(*arguments))
         self._order, self.intake = TimeOrder(), Intake(self._state, self._settings)
-        self._pending = PendingCorrections(self._state, self._reader.input_ends)
+        self._pending = PendingCorrections(self._state, self._input_ends)
         self._confirmed_positions = dict(self._reader.positions)
+
+    def _input_ends(self) -> dict[int, int] | None:
+        """The high watermarks, as an open transaction hides all that was sent after it began."""
+        ends = self._watch.ends(self._reader.inputs, "read_uncommitted")
+        return None if ends is None else {place.partition: end for place, end in ends.items()}
 
     def _knows_all_drops(self) -> bool:
         """Read the corrections to their end, as a drop may precede the input that is at hand."""
@@ -165,7 +171,7 @@ class KafkaSource:
         others = self._decoded([record for record in fetched.records if record.topic != topic])
         for message in fetched.messages + others:
             order.add(message.origin.partition, message)
-        holds = pending.holds if pending.has_drops else None
+        holds = pending.gate(intake.waiting) if pending.has_drops else None
         intake.waiting += order.take(self._reader.unfinished, holds)
 
     def _decoded(self, records: list[Any]) -> list[Message]:

@@ -47,10 +47,12 @@ class Watch:
         """The topics that are read, as they are now; None if that cannot be known."""
         return self._ask(self._look)
 
-    def ends(self, places: list[TopicPartition]) -> dict[TopicPartition, int] | None:
+    def ends(
+        self, places: list[TopicPartition], isolation: str = "read_committed"
+    ) -> dict[TopicPartition, int] | None:
         """Asked here, as on the consumer's connection it would wait behind a fetch."""
         wanted = dict.fromkeys(places, OffsetSpec.LATEST)
-        found = self._ask(lambda admin: admin.list_partition_offsets(wanted, "read_committed"))
+        found = self._ask(lambda admin: admin.list_partition_offsets(wanted, isolation))
         return found and {place: end.offset for place, end in found.items()}
 
     def close(self) -> None:

@@ -4,12 +4,15 @@ import json
 import time
 from collections import defaultdict
 
+import confluent_kafka
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
 from stream_cluster import Engine, InputError, Spaces
 from stream_cluster.connectors.kafka.reader import Reader
+from stream_cluster.engine.spaces import host
+from stream_cluster.engine.spaces.machine import Machine
 from tests.service.harness import Pipeline, replayed, tombstone, upsert, wait_for
 from tests.support import blob
 
@@ -211,6 +214,53 @@ def test_a_drop_is_not_overtaken_by_input_that_is_fetched_first(pipeline, servic
         pipeline.send(of("a", blob(2, 10, dimension=8), 100))
         pipeline.wait_for_answers(40)
     assert set(published(pipeline)["a"]) == set(range(100, 110))
+
+
+def test_a_drop_waits_for_the_items_that_an_open_transaction_hides(pipeline, service):
+    config = {"bootstrap.servers": pipeline.broker.address, "transactional.id": pipeline.input}
+    upstream = confluent_kafka.Producer(config | {"log_level": 0})
+    upstream.init_transactions(60)
+    pipeline.send(of("a", blob(1, 30)))
+    with service.running(pipeline, *SPACED):
+        pipeline.wait_for_answers(30)
+        upstream.begin_transaction()
+        ((key, value),) = of("b", blob(2, 1))
+        upstream.produce(pipeline.input, value, key)
+        assert upstream.flush(60) == 0
+        pipeline.send(of("a", blob(1, 10, draw=1), 100))
+        correct(pipeline, {"op": "drop", "space": "a"})
+        time.sleep(1)  # For the drop to be read.
+        upstream.commit_transaction(60)
+        pipeline.wait_for_answers(41)
+        wait_for(lambda: list(published(pipeline)) == ["b"], "the drop", 10)
+
+
+@pytest.mark.parametrize("batch_size", [7, 1000])
+def test_a_drop_frees_its_place_for_later_items_only(broker, service, batch_size):
+    pipeline = Pipeline(broker, 2)
+    broker.create_topic(pipeline.corrections)
+    places = pipeline.send([*of("a", blob(1, 20)), *of("early", blob(1, 1))], partition=0)
+    correct(pipeline, {"op": "drop", "space": "a"})
+    places += pipeline.send(of("b", blob(1, 20)))
+    correct(pipeline, {"op": "drop", "space": "b"})
+    places += pipeline.send([*of("c", blob(1, 20)), *of("late", blob(1, 1))], partition=1)
+    service.to_end(pipeline, *SPACED, "--max-spaces", 1, "--batch-size", batch_size)
+    pipeline.assert_each_answered_once(places)
+    assert [space for space, _ in reasons(pipeline)] == ["early", "late"]
+    assert {space: len(labels) for space, labels in published(pipeline).items()} == {"c": 20}
+
+
+def test_too_little_memory_is_refused_and_loses_nothing(pipeline, service, monkeypatch, tmp_path):
+    pipeline.send(message for space in range(30) for message in of(space, blob(1, 2)))
+    service.to_end(pipeline, *SPACED)
+    pipeline.send(of(0, blob(1, 1, draw=1), 2))
+    with pytest.raises(InputError, match="30 spaces take"):
+        service.to_end(pipeline, *SPACED, "--max-memory", "2MB")
+    monkeypatch.setattr(host, "this_machine", lambda: Machine("small", 16_000_000))
+    with pytest.raises(InputError, match="30 spaces take"):
+        service.to_end(pipeline, *SPACED)
+    service.to_end(pipeline, *SPACED, "--max-memory", "8MB", "--state-dir", tmp_path)
+    assert sum(map(len, stored(tmp_path).values())) == 61
 
 
 def test_what_the_memory_limit_takes_is_published_and_recovered(pipeline, service, tmp_path):
