@@ -10,12 +10,14 @@ from typing import NamedTuple, TypeAlias
 
 import orjson
 from kafka import OffsetAndMetadata, TopicPartition
+from kafka.errors import KafkaError
 
-from stream_cluster.connectors.kafka.clients import Clients
+from stream_cluster.connectors.kafka.clients import Clients, within
 
 Offsets: TypeAlias = dict[str, dict[int, int]]  # By topic and partition, the next to read.
 
 _TIMEOUT_MS = 30_000
+_DESCRIBE_SECONDS = 2.0
 
 
 class Claim(NamedTuple):
@@ -62,6 +64,15 @@ class Group:
         with closing(consumer):
             committed = consumer.committed(self._first, metadata=True, timeout_ms=_TIMEOUT_MS)
         return None if committed is None else Claim.parse(committed.metadata)
+
+    def has_members(self) -> bool:
+        """Whether a replica is in the group, or was until it was killed a moment ago."""
+        with closing(self._clients.admin()) as admin:
+            try:
+                found = within(_DESCRIBE_SECONDS, lambda: admin.describe_groups([self._name]))
+            except KafkaError:  # Joining the group will tell, or say what is wrong.
+                return False
+        return bool(found[self._name]["members"])
 
     def ends(self, partitions: dict[str, list[int]]) -> Offsets:
         with closing(self._clients.consumer()) as consumer:

@@ -3,6 +3,7 @@
 import threading
 from dataclasses import dataclass
 
+from stream_cluster.compute.background import Background
 from stream_cluster.connectors.decoding import MessageDecoder
 from stream_cluster.connectors.decoding.embedding import Embedder
 from stream_cluster.connectors.kafka.claims import Group
@@ -28,6 +29,7 @@ class Replica:
     sending: Helper
     has_joined: bool = False  # From then on, a broker that is away is waited for.
     has_rehearsed: bool = False
+    rehearsal: Background[None] | None = None  # While it runs.
 
     @property
     def group(self) -> Group:

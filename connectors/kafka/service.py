@@ -1,11 +1,12 @@
 """`stream-cluster run`: one replica, until it is told to stop.
 
-It recovers the committed state, joins the group, stands by until it is elected, and then works.
-Whenever its memory cannot be trusted, it leaves the group and begins again. So every member of the
-group is warm.
+It recovers the committed state, rehearses if another works, joins the group, stands by until it is
+elected, and then works. Whenever its memory cannot be trusted, it leaves the group and begins
+again. So every member of the group is warm.
 """
 
 import logging
+import os
 import threading
 import time
 from concurrent.futures import Future
@@ -18,6 +19,7 @@ from stream_cluster.compute.workers import thread_count
 from stream_cluster.connectors.decoding import MessageDecoder
 from stream_cluster.connectors.decoding.embedding import Embedder
 from stream_cluster.connectors.kafka import fetching, sending
+from stream_cluster.connectors.kafka.candidacy import Candidacy
 from stream_cluster.connectors.kafka.claims import Claim, Offsets
 from stream_cluster.connectors.kafka.clients import (
     Clients,
@@ -42,7 +44,6 @@ from stream_cluster.connectors.service.committed import Committed, Frontend
 from stream_cluster.connectors.service.errors import FencedError, StoppedError
 from stream_cluster.connectors.service.journal import DamagedJournalError
 from stream_cluster.connectors.service.monitor import Monitor
-from stream_cluster.connectors.service.rehearsal import rehearse
 from stream_cluster.connectors.service.state import ServiceState
 from stream_cluster.state.folder import StateFolder
 
@@ -102,7 +103,9 @@ def serve(
 
 
 def _helper(settings: KafkaSettings, module: str) -> Helper:
-    return ChildHelper(module) if thread_count(settings.engine["n_jobs"]) > 1 else Helper()
+    can_pass_pipes = os.name == "posix"
+    has_cores = thread_count(settings.engine["n_jobs"]) > 1
+    return ChildHelper(module) if can_pass_pipes and has_cores else Helper()
 
 
 def _live(replica: Replica) -> None:
@@ -132,16 +135,15 @@ def _live(replica: Replica) -> None:
             monitor.checkpointed(loaded.path.stat().st_mtime)
         stack.callback(replica.committed.show, None)
         stack.callback(monitor.recovering)
-        election = Election(clients, settings.name, settings.topics.journal)
-        stack.callback(election.close)
+        candidacy = stack.enter_context(closing(Candidacy(replica)))
         replica.has_joined = True
 
-        if _stand_by(replica, facts, follower, checkpointer, election):
+        if election := _stand_by(replica, facts, follower, checkpointer, candidacy):
             replica.reading.revive()
             replica.sending.revive()
             Work(replica, state, checkpointer, election).run(follower, journal)
         else:
-            election.close()
+            candidacy.close()
             if checkpointer is not None and state.has_begun:
                 checkpointer.save_now()
 
@@ -151,15 +153,17 @@ def _stand_by(
     facts: TopicFacts,
     follower: Follower | None,
     checkpointer: Checkpointer | None,
-    election: Election,
-) -> bool:
-    """Whether this replica was elected before it had to stop."""
+    candidacy: Candidacy,
+) -> Election | None:
+    """The election, if this replica won it before it had to stop."""
     settings, monitor, stop = replica.settings, replica.monitor, replica.stop
     other = _OtherReplica(replica, facts)
     if follower is not None:
         replica.committed.show(follower.state)
         monitor.standing_by()
-    while not (stop.is_set() or election.won()):
+    while not stop.is_set():
+        if election := candidacy.won():
+            return election
         if follower is None:
             if other.is_working():
                 raise InputError(
@@ -168,16 +172,16 @@ def _stand_by(
                 )
             stop.wait(0.05)
             continue
-        follower.step(monitor, replica.committed.advance)
+        follower.step(monitor, replica.committed.advance, is_warm=candidacy.is_warm)
         monitor.observe(state := follower.state)
+        state.engines.check_room(settings.engine)  # Now, and not when it is needed.
         if checkpointer is not None and state.has_begun and checkpointer.due():
             checkpointer.begin()
         if other.is_working() and settings.stop_at_end and other.has_answered_all(state):
-            return False
-        if other.is_working() and not (replica.has_rehearsed or settings.stop_at_end):
-            replica.has_rehearsed = True
-            rehearse(settings.engine)
-    return not stop.is_set()
+            break
+        if other.is_working():  # The two may have begun together.
+            candidacy.warm_up()
+    return None
 
 
 class _OtherReplica:

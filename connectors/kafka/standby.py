@@ -60,8 +60,8 @@ class Follower:
             if self._stop.wait(0.1):
                 raise StoppedError
 
-    def step(self, monitor: Monitor, on_batch: Callable[[int], None]) -> None:
-        """Apply what has come, waiting a moment for it."""
+    def step(self, monitor: Monitor, on_batch: Callable[[int], None], *, is_warm: bool) -> None:
+        """Apply what has come, waiting a moment for it. Only a warm replica becomes ready."""
         journal = self._journal
         for offset, entry in self._joiner.entries(journal.poll()):
             self.state.follow(offset, entry)
@@ -69,7 +69,7 @@ class Follower:
         if time.monotonic() >= self._next_look:
             with suppress(RetriableError):
                 self._end = journal.end(timeout_ms=1_000)
-                if journal.position >= min(self._goal, self._end):
+                if is_warm and journal.position >= min(self._goal, self._end):
                     monitor.in_touch()
                     self._goal = self._end
             self._next_look = time.monotonic() + _LOOK_SECONDS

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_cluster.compute.cancelling import stop_if_cancelled
 from stream_cluster.engine.engine import Engine
 
 _TOPICS, _DIMENSION, _WINDOW = 30, 64, 1000
@@ -16,6 +17,7 @@ def rehearse(settings: dict[str, Any]) -> None:
     centres = rng.normal(size=(_TOPICS, _DIMENSION))
     with Engine(window=_WINDOW, index="hnsw", metric=settings["metric"], n_jobs=2) as engine:
         for rows in _BATCHES:
+            stop_if_cancelled()
             noise = 0.3 * rng.normal(size=(rows, _DIMENSION))
             engine.ingest(centres[rng.integers(_TOPICS, size=rows)] + noise)
             engine.internal.settle()

@@ -1,24 +1,31 @@
 """Kafka holds the state, and replicas take turns."""
 
 import signal
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
 import pytest
 
 from stream_cluster import Engine, InputError
-from stream_cluster.connectors.kafka import copier
+from stream_cluster.cli import app
+from stream_cluster.cli import run as run_module
+from stream_cluster.connectors.kafka import candidacy, copier
+from stream_cluster.connectors.kafka.claims import Group
 from stream_cluster.connectors.kafka.clients import Clients
 from stream_cluster.connectors.kafka.feed import send_corrections
 from stream_cluster.connectors.kafka.settings import KafkaSettings
 from stream_cluster.connectors.service.progress import Copy, Progress
 from stream_cluster.state import checkpoint
+from tests.broker import free_ports
 from tests.service.harness import (
     Crash,
     assert_whole,
     failing,
     feed,
+    get,
     replayed,
     stored_labels,
     upserts,
@@ -134,6 +141,39 @@ def test_two_replicas_take_turns(pipeline, service, tmp_path):
         answered()
         assert first.process.terminate() == 0
     assert_whole(pipeline, places, first.state)
+
+
+@pytest.mark.parametrize("began_together", [False, True])
+def test_a_standby_rehearses_before_it_joins_or_is_ready(
+    pipeline, service, monkeypatch, began_together
+):
+    began, may_end, stop = threading.Event(), threading.Event(), threading.Event()
+    monkeypatch.setattr(candidacy, "rehearse", lambda _: (began.set(), may_end.wait(60)))
+    (port,) = free_ports(1)
+
+    def members():
+        with closing(pipeline.broker.admin()) as admin:
+            return len(admin.describe_groups([pipeline.name])[pipeline.name]["members"])
+
+    with service.running(pipeline), ThreadPoolExecutor(1) as pool:
+        assert not began.is_set()
+        assert Group(Clients(pipeline.broker.address), pipeline.name, "").has_members()
+        if began_together:
+            monkeypatch.setattr(Group, "has_members", lambda _: False)
+        monkeypatch.setattr(run_module, "stop_on_signal", lambda: stop)
+        standby = pool.submit(app, pipeline.flags("--metrics-port", port), standalone_mode=False)
+        try:
+            assert began.wait(60)
+            time.sleep(0.3)
+            assert (get(port, "/readyz")[0], members()) == (503, 1)
+            if began_together:
+                may_end.set()
+                wait_for(lambda: get(port, "/readyz")[0] == 200 and members() == 2, "the standby")
+            stop.set()
+            standby.result(20)  # Also while it rehearses.
+        finally:
+            stop.set()
+            may_end.set()
 
 
 @pytest.mark.parametrize(
