@@ -23,12 +23,16 @@ from stream_cluster.connectors.kafka.standby import Follower
 from stream_cluster.connectors.kafka.topics import prepare_topics
 from stream_cluster.connectors.kafka.transactions import Committer
 from stream_cluster.connectors.kafka.watch import JournalLostError, Watch
+from stream_cluster.connectors.loop import is_redrawing
+from stream_cluster.connectors.service.admission import StreamBatch
 from stream_cluster.connectors.service.checkpoints import Checkpointer
 from stream_cluster.connectors.service.errors import RecoveryError, StoppedError
 from stream_cluster.connectors.service.exports import Exports
 from stream_cluster.connectors.service.journal import DamagedJournalError
 from stream_cluster.connectors.service.progress import Progress
 from stream_cluster.connectors.service.state import RUNTIME_SETTINGS, ServiceState, next_generation
+
+_REDRAW_POLL_SECONDS = 0.05
 
 _log = logging.getLogger(__name__)
 
@@ -96,6 +100,7 @@ class Work:
                 for batch in source:
                     sink.write(batch)
                     self._tend(exports)
+                self._land_redraws(sink)
                 committer.settle()
                 if not replica.stop.is_set():
                     self._copier.finish()
@@ -110,6 +115,14 @@ class Work:
                 raise RecoveryError(source.intake.blockage)
             if source.intake.in_doubt:
                 _log.warning("Messages of another shape are left unread, until more follow them.")
+
+    def _land_redraws(self, sink: KafkaSink) -> None:
+        """At the end of the input. It goes on committing, and a signal ends the wait."""
+        replica, state = self._replica, self._state
+        while not replica.stop.is_set() and is_redrawing(state.engines):
+            replica.stop.wait(_REDRAW_POLL_SECONDS)
+            sink.write(StreamBatch(bookmark=state.progress.bookmark))
+            replica.monitor.observe(state)
 
     def _tend(self, exports: Exports) -> None:
         """What is stored waits for the commit, so it shows no label that a crash takes back."""
