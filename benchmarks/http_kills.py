@@ -19,7 +19,8 @@ from stream_cluster import Engine
 from tests.server.running import Client, Process, free_port, item_path, records, wait_for
 
 WRITERS = 4
-FLAGS = ("--keep", "text", "--checkpoint-seconds", 0.3, "--n-jobs", 1)
+# With one job or an exact index, no redraw would run beside the stream.
+FLAGS = ("--keep", "text", "--checkpoint-seconds", 0.3, "--n-jobs", 2, "--index", "hnsw")
 
 
 def topic_of(id):

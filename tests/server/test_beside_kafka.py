@@ -36,7 +36,7 @@ def test_both_replicas_show_what_is_committed_and_pass_corrections_on(tmp_path):
         pipeline.send(messages(records(0, 30, text="card") + records(1, 30, text="parcel")))
 
         def replica(port):
-            flags = pipeline.flags("--http-port", port, "--keep", "text", "--n-jobs", 1)
+            flags = pipeline.flags("--http-port", port, "--keep", "text", "--n-jobs", 2)
             return Process(flags, tmp_path, STREAM_CLUSTER_TOKEN="secret")
 
         with replica(ports[0]) as first:
