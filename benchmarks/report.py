@@ -76,7 +76,7 @@ def measure_live(engine):
         timed(name, lambda: encoded(drawn().picture))
         engine.ingest(source.take(BATCH)[0])
     page = LivePage(glanced, lambda: engine.snapshot().contents(levels=False))
-    name = page.news(engine.sequence, items=0).drawn.name  # So few are waited for.
+    name = page.news(engine.sequence, items=0).drawing_name  # So few are waited for.
     engine.ingest(source.take(BATCH)[0])
     timed("live: the figures", lambda: page.news(engine.sequence, ITEMS, fresh=True).body(name))
     cluster = engine.snapshot().clusters[0].id

@@ -1,6 +1,6 @@
 """What a report or a table is about, whether it comes from a snapshot or from an export."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -36,6 +36,14 @@ class Contents:
     events: Sequence[tuple[int, int, Event]] = ()  # Sequence, items seen, event.
     samples: Sequence[Sample] = ()
     text_field: str | None = None  # That the clusters' keywords are from; None if it was found.
+    versions: Callable[[Array], Iterable[Hashable]] | None = None  # A quick stand-in for metadata.
+
+    def versions_of(self, rows: Array) -> Array:
+        """A number for each, which changes with its id, metadata or time."""
+        metadata = self.versions(rows) if self.versions else map(repr, self.metadata(rows))
+        times = np.zeros(len(rows)) if self.timestamps is None else self.timestamps[rows]
+        items = zip(self.ids[rows].tolist(), metadata, times.view(np.int64).tolist(), strict=True)
+        return np.fromiter(map(hash, items), np.int64, len(rows))
 
 
 def no_contents() -> Contents:

@@ -6,7 +6,7 @@ Items are columns. Their ids are strings, as JavaScript cannot hold every int64.
 
 import time
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ import orjson
 
 from stream_cluster.base.results import Cluster
 from stream_cluster.base.types import NOISE, Array
+from stream_cluster.compute.arrays import spread
 from stream_cluster.report.contents import Contents
 from stream_cluster.report.keywords import KEYWORDS, Vocabulary
 from stream_cluster.report.layout import (
@@ -44,11 +45,14 @@ class Drawing(NamedTuple):
     ids: Array  # Of those items.
     clusters: dict[int, dict[str, Any]]  # Each one's disc, exemplars and similar clusters.
     keywords: dict[int, Sequence[str]]  # Of clusters and themes.
+    field: str  # That the texts are from.
+    texts: list[str]  # Of the items, unclipped.
+    vocabulary: Callable[[], Vocabulary]  # Of those texts.
 
 
 def page_data(contents: Contents, text_field: str | None) -> dict[str, Any]:
     drawing = draw(contents, text_field, MAX_ITEMS, {})
-    return drawing.picture | figures(contents, drawing)
+    return drawing.picture | figures(contents, drawing.clusters, drawing.keywords)
 
 
 def draw(contents: Contents, text_field: str | None, most_items: int, spots: Spots) -> Drawing:
@@ -56,7 +60,8 @@ def draw(contents: Contents, text_field: str | None, most_items: int, spots: Spo
     clusters = _largest_first(contents)
     exemplars = _exemplar_rows(contents, clusters)
     rows = _shown_rows(contents.ids, exemplars, most_items)
-    texts = texts_of(contents, rows, text_field)
+    field = field_of(contents, text_field)
+    texts = texts_of(contents, rows, field)
     vocabulary = cache(lambda: Vocabulary(map(beginning, texts)))
 
     ids = [cluster.id for cluster in clusters]
@@ -92,22 +97,19 @@ def draw(contents: Contents, text_field: str | None, most_items: int, spots: Spo
         for index, id in enumerate(ids)
     }
     keywords = _keywords(contents, text_field, groups, clusters, vocabulary)
-    return Drawing(picture, contents.ids[rows], drawn, keywords)
+    return Drawing(picture, contents.ids[rows], drawn, keywords, field, texts, vocabulary)
 
 
-def figures(contents: Contents, drawing: Drawing) -> dict[str, Any]:
-    """It reads no vector or text. `drawing` may be of an earlier moment."""
+def figures(
+    contents: Contents, drawn: Mapping[int, dict[str, Any]], keywords: Mapping[int, Sequence[str]]
+) -> dict[str, Any]:
+    """It reads no vector or text. The `drawn` clusters may be of an earlier moment."""
     clusters = _largest_first(contents)
     themes = {theme.id: theme for layer in contents.theme_layers for theme in layer}
     new = count_new_items(contents, [cluster.id for cluster in clusters])
 
     def caption(one: Cluster) -> dict[str, Any]:
-        keywords = drawing.keywords.get(one.id)
-        return {
-            "id": one.id,
-            "name": one.name,
-            "keywords": one.keywords if keywords is None else keywords,
-        }
+        return {"id": one.id, "name": one.name, "keywords": keywords[one.id]}
 
     return {
         "span": _span(contents.timestamps),
@@ -122,7 +124,7 @@ def figures(contents: Contents, drawing: Drawing) -> dict[str, Any]:
                 "firstSeen": cluster.first_seen,
                 "lastSeen": cluster.last_seen,
                 "trend": new.counts[index],
-                **(drawing.clusters.get(cluster.id) or _not_drawn(cluster.id)),
+                **(drawn.get(cluster.id) or _not_drawn(cluster.id)),
             }
             for index, cluster in enumerate(clusters)
         ],
@@ -136,12 +138,19 @@ def encoded(data: dict[str, Any]) -> bytes:
     return orjson.dumps(data, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-def texts_of(contents: Contents, rows: Array, text_field: str | None) -> list[str]:
-    metadata = list(contents.metadata(rows))
-    present = [item for item in metadata if item]
-    sample = present[:: len(present) // _FIELD_SAMPLE + 1]
-    field = text_field or contents.text_field or likeliest_field(sample)
-    return list(texts_at(metadata, field))
+def field_of(contents: Contents, text_field: str | None) -> str:
+    """It is guessed from the whole window, as a part of it could suggest another."""
+    if named := text_field or contents.text_field:
+        return named
+    rows = np.arange(len(contents.ids))
+    sample = [item for item in contents.metadata(spread(rows, _FIELD_SAMPLE)) if item]
+    if len(sample) < min(len(rows), _FIELD_SAMPLE) / 10:  # Too few have metadata to go by these.
+        sample = [item for item in contents.metadata(rows) if item][-_FIELD_SAMPLE:]
+    return likeliest_field(sample)
+
+
+def texts_of(contents: Contents, rows: Array, field: str) -> list[str]:
+    return list(texts_at(contents.metadata(rows), field))
 
 
 def item_columns(

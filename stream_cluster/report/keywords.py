@@ -5,7 +5,7 @@ be both common inside and rarer outside.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import chain, pairwise
 
@@ -64,6 +64,16 @@ class Vocabulary:
                 pairwise(counts.indptr), np.diff(members.indptr), strict=True
             )
         ]
+
+    def holders(self, terms: Sequence[str]) -> sparse.csr_matrix:
+        """A row for each of these terms, with a 1 for each text that holds it."""
+        column_of = {term: column for column, term in enumerate(self._terms.tolist())}
+        rows = [row for row, term in enumerate(terms) if term in column_of]
+        columns = [column_of[terms[row]] for row in rows]
+        chosen = sparse.csr_matrix(
+            (np.ones(len(rows), np.int32), (rows, columns)), (len(terms), len(column_of))
+        )
+        return (chosen @ self._holds.T).tocsr()
 
     def _best(self, terms: Array, counts: Array, size: int, limit: int) -> list[str]:
         shared = counts >= min(2, counts.max(initial=0))

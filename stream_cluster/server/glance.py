@@ -53,6 +53,7 @@ class Glance(NamedTuple):
             labels=labels,
             timestamps=None if np.isnan(times).all() else times,
             metadata=lambda rows: map(unpack_metadata, packed[rows]),
+            versions=lambda rows: packed[rows].tolist(),
             clusters=[cluster for cluster in layers[0] if cluster.size],
             theme_layers=[[theme for theme in layer if theme.size] for layer in layers[1:]],
             events=self.history.events,

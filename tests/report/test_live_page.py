@@ -115,6 +115,39 @@ def test_all_but_the_map_stays_current_while_the_map_is_not_redrawn(page, server
     assert len(page.download()) == 90
 
 
+def test_an_open_page_loses_the_text_of_an_edited_or_removed_item(page, server, monkeypatch):
+    monkeypatch.setattr(live.LivePage, "_draw", lambda _: None)
+    page.search("case0x39")
+    page.click("tr.cluster")
+    server.post("/api/items", topic_records(0, 40, text="late parcel, redacted")[-1:])
+    page.wait(lambda: page.texts("#found") == ["Nothing matches"])
+    page.search("redacted")
+    page.wait(lambda: page.texts("#found") == ["Found 1 cluster and 1 item"])
+    if not page.chosen():
+        page.click("tr.cluster")
+    assert page.download()[-1]["text"] == "late parcel, redacted"
+    server.remove(FIRST_ID + 39)
+    page.wait(lambda: page.texts("#found") == ["Nothing matches"])
+    assert page.errors() == []
+
+
+def test_a_question_leaves_with_its_item(page, server):
+    page.click("#question button", "Ask me")
+    page.wait(lambda: page.find("#question blockquote"))
+    server.remove(page.run("return updater.questions.pair[0].id"))
+    page.wait(lambda: not page.find("#question blockquote"))
+
+
+def test_a_search_that_was_cut_short_says_so(reader, server, monkeypatch):
+    monkeypatch.setattr(live, "MOST_ITEMS", 15)
+    monkeypatch.setattr(live, "MOST_LISTED", 10)
+    page = reader.open(server.url)
+    page.search("parcel")
+    page.wait(lambda: "Older items may match too" in page.texts("#found")[0])
+    page.click("tr.cluster")
+    assert len(page.download()) == 40
+
+
 def test_it_pauses_while_text_is_selected(page):
     page.run("getSelection().selectAllChildren(document.querySelector('.quote'))")
     page.wait(lambda: page.texts("#status") == ["Paused while text is selected"])

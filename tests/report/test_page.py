@@ -1,7 +1,5 @@
 """The page in a real browser: what its offline and live forms share."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from selenium.webdriver import Keys
@@ -44,9 +42,9 @@ def show(reader, form, request, tmp_path, monkeypatch):
 
     def live(contents):
         """From the real routes, with these contents in place of the engine's."""
-        view = SimpleNamespace(page=LivePage(lambda: contents, lambda: contents))
+        page = LivePage(lambda: contents, lambda: contents)
         facts = Facts(sequence=contents.sequence, items=len(contents.ids))
-        monkeypatch.setattr(Views, "open", lambda *_: (view, facts))
+        monkeypatch.setattr(Views, "page", lambda *_: (page, facts))
         return reader.open(request.getfixturevalue("server").url)
 
     yield live if form == "live" else offline

@@ -92,7 +92,8 @@ class ClusterList {
     if (!found) return theme ? clusters + within : choice.theme === null ? "" : "That theme has ended.";
     const items = shown.reduce((sum, { id }) => sum + found.hits.get(id).items.length, 0);
     const how = found.apart ? " with these words, though not as a phrase" : "";
-    return shown.length ? `Found ${clusters} and ${counted(items, "item")}${within}${how}` : `Nothing matches${within}`;
+    const cut = isSearchCut(choice.query) ? ". Older items may match too: add a word to find them" : "";
+    return (shown.length ? `Found ${clusters} and ${counted(items, "item")}${within}${how}` : `Nothing matches${within}`) + cut;
   }
 
   rows(cluster) {

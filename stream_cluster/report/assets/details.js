@@ -16,6 +16,7 @@ class Details {
   of(cluster, hits) {
     if (cluster.ended) return this.ofEnded(cluster);
     const members = membersOf(cluster);
+    this.renewTicks([...members, ...hits, ...cluster.exemplars]);
     const neighbours = cluster.similar.map(clusterOf).map((one) => element("li", {}, dot(one.fill), clusterLink(one)));
     const themes = cluster.themes.toReversed().flatMap((theme, place) => [place ? " › " : "", themeLink(theme)]);
     return [
@@ -30,6 +31,12 @@ class Details {
       ...this.items("Newest items", members.toReversed()),
       ...this.part("Similar clusters", neighbours.length && element("ul", {}, ...neighbours)),
     ];
+  }
+
+  // A ticked item that is in no list may have been removed, so only its id is kept.
+  renewTicks(listed) {
+    const byItemId = new Map(this.ticked.size ? listed.map((item) => [item.id, item]) : []);
+    for (const id of this.ticked.keys()) this.ticked.set(id, byItemId.get(id) ?? { id, text: "", time: null });
   }
 
   ofEnded(cluster) {
@@ -48,7 +55,7 @@ class Details {
 
   async download(cluster) {
     try {
-      downloadItems(cluster, data.sampled && service ? await service.items({ cluster: cluster.id }) : cluster.members);
+      downloadItems(cluster, data.sampled && service ? await service.items({ cluster: cluster.id, whole: true }) : cluster.members);
     } catch (error) {
       say(error.message);
     }

@@ -2,8 +2,7 @@
 
 const POLL_MS = 3000;
 const TYPING_PAUSE_MS = 300;
-const REST = 24; // Times what a list of items took to fetch, before an update fetches it again.
-const LONGEST_REST_MS = 60_000;
+const LONGEST_STALE_MS = 60_000;
 const POLLS_FOR_A_SENT_CORRECTION = 3;
 
 const pause = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));
@@ -50,12 +49,19 @@ class Updater {
     const raw = await service.newData({ fresh });
     showStatus(service.canChange ? "Live" : "Live, view only", "live");
     if (fresh) this.completer?.hurry();
-    if (!raw) return this.completer?.render();
+    if (!raw) return this.updateLists();
     await this.released;
     const isFirst = !data;
     show(raw);
     if (isFirst) this.addLiveViews();
     await this.taught.show(await service.corrections());
+    this.updateLists();
+  }
+
+  updateLists() {
+    this.completer?.render();
+    this.questions?.check?.update();
+    this.taught?.quotes?.update();
   }
 
   // Learns what the token allows. False while there is no space to show.
@@ -79,7 +85,7 @@ class Updater {
   addLiveViews() {
     this.taught = new TaughtList();
     byId("questions-card").hidden = !service.canChange;
-    if (service.canChange) new Questions();
+    if (service.canChange) this.questions = new Questions();
     views.push((this.completer = new Completer()));
     this.completer.render();
   }
@@ -91,45 +97,62 @@ class Updater {
   }
 }
 
-// Fetches what a sampled page lacks: all items of the open cluster, and all that the search may match.
+// A list that the service gave. It is fetched again after each update, as often as the service has time for it.
+class FetchedList {
+  // `take` gets the items, or null once they are too old to show: some may have been removed.
+  constructor(fetchItems, take) {
+    Object.assign(this, { fetchItems, take, data: null, staleSince: null, isFetching: false, again: false });
+  }
+
+  async update() {
+    if (this.isFetching || this.data === data) return;
+    const before = data;
+    this.isFetching = true;
+    this.staleSince ??= performance.now();
+    const items = await this.fetchItems({ again: this.again }).catch((error) => (this.again || say(error.message), null));
+    await updater.released;
+    this.isFetching = false;
+    if (items) {
+      Object.assign(this, { data: before, staleSince: null, again: true });
+      this.take(items);
+    } else if (this.again && performance.now() - this.staleSince > LONGEST_STALE_MS) {
+      this.staleSince = null;
+      this.take(null);
+    }
+  }
+}
+
+// Fetches what a sampled page lacks: the items of the open cluster, and those that the search may match.
 class Completer {
   constructor() {
-    this.asked = {};
+    this.lists = {};
   }
 
   render() {
-    if (!data.sampled) return;
     const { cluster, query } = choice;
-    if (this.isNew("cluster", cluster) && cluster !== null) this.complete("cluster", cluster, "members", { cluster });
-    if (this.isNew("query", query) && found) {
-      const words = stemsOf(query).map((stem) => ["word", stem]);
-      pause(TYPING_PAUSE_MS).then(() => choice.query === query && this.complete("query", query, "candidates", words));
-    }
-  }
-
-  isNew(part, value) {
-    const before = this.asked[part];
-    if (before?.value === value && (before.data === data || performance.now() < before.restsUntil)) return false;
-    this.asked[part] = { value, data, restsUntil: Infinity };
-    return true;
+    this.complete("cluster", data.sampled ? cluster : null, "members", (options) => service.items({ cluster }, options));
+    this.complete("query", data.sampled && found ? query : null, "candidates", async (options) => {
+      if (!options.again) await pause(TYPING_PAUSE_MS);
+      return choice.query === query ? service.items(stemsOf(query).map((stem) => ["word", stem]), options) : null;
+    });
   }
 
   hurry() {
-    this.asked = {};
+    this.lists = {};
   }
 
-  async complete(part, value, list, parameters) {
-    const [asked, started] = [this.asked[part], performance.now()];
-    const rest = () => asked && (asked.restsUntil = performance.now() + Math.min(REST * (performance.now() - started), LONGEST_REST_MS));
-    try {
-      const items = await service.items(parameters).finally(rest);
-      await updater.released;
-      if (choice[part] !== value) return;
-      Object.assign(fetched, { [part]: value, [list]: items });
-      renderViews();
-    } catch (error) {
-      say(error.message);
+  complete(part, value, name, fetchItems) {
+    if (fetched[part] !== value) Object.assign(fetched, { [part]: null, [name]: null });
+    if (value === null) return delete this.lists[part];
+    if (this.lists[part]?.value !== value) {
+      const list = new FetchedList(fetchItems, (items) => {
+        if (this.lists[part]?.list !== list) return;
+        Object.assign(fetched, { [part]: items && value, [name]: items });
+        renderViews();
+      });
+      this.lists[part] = { value, list };
     }
+    this.lists[part].list.update();
   }
 }
 

@@ -28,11 +28,11 @@ function itemsFrom(columns) {
   }));
 }
 
-// A live map can be older than the figures. Its items may have moved since, and one that has left is only a dot.
+// A live map can be older than the figures. Its items may have moved since, and one that has left or changed is only a dot.
 function drawnItems({ items, clustersNow }) {
   const drawn = itemsFrom(items);
   clustersNow?.forEach((cluster, row) => {
-    if (cluster === null) Object.assign(drawn[row], { id: null, text: "" });
+    if (cluster === null) Object.assign(drawn[row], { id: null, text: "", time: null });
     else if (cluster !== drawn[row].cluster) Object.assign(drawn[row], { cluster, part: NO_PART });
   });
   return drawn;
@@ -106,4 +106,12 @@ function fateOf(cluster) {
 const fetched = { cluster: null, members: null, query: null, candidates: null };
 
 const membersOf = (cluster) => (data.sampled && fetched.cluster === cluster.id ? fetched.members : cluster.members);
-const candidatesFor = (query) => (data.sampled && fetched.query === query ? fetched.candidates : data.items);
+const isSearchCut = (query) => data.sampled && fetched.query === query && fetched.candidates.cut;
+
+// Where the service gave only the newest, the map's sample adds older ones.
+function candidatesFor(query) {
+  if (!data.sampled || fetched.query !== query) return data.items;
+  if (!isSearchCut(query)) return fetched.candidates;
+  const ids = new Set(fetched.candidates.map(({ id }) => id));
+  return [...data.items.filter(({ id }) => !ids.has(id)), ...fetched.candidates];
+}

@@ -12,8 +12,9 @@ class Questions {
   async next() {
     const keyOf = (pair) => JSON.stringify(pair.map(({ id }) => id).sort());
     try {
-      if (!this.waiting?.length) {
-        const items = itemsFrom(await service.get("page/questions"));
+      if (!this.waiting?.length || this.data !== data) { // Their items may have changed.
+        this.data = data;
+        const items = await service.items({}, { path: "page/questions" });
         const pairs = items.flatMap((item, row) => (row % 2 ? [] : [[item, items[row + 1]]]));
         this.waiting = pairs.filter((pair) => !this.asked.has(keyOf(pair)));
       }
@@ -40,8 +41,20 @@ class Questions {
     this.isSending = false;
   }
 
+  // The pair on show must not outlast its items' texts.
+  watch(pair) {
+    const fetchItems = () => service.items(pair.map(({ id }) => ["id", id]), { again: true });
+    const check = new FetchedList(fetchItems, (items) => {
+      if (this.check !== check || pair.every(({ id, text }) => items?.some((now) => now.id === id && now.text === text))) return;
+      [this.pair, this.waiting] = [null, null];
+      keepingFocus(() => this.draw());
+    });
+    return Object.assign(check, { again: true });
+  }
+
   draw() {
     const { pair, answered } = this;
+    this.check = pair && this.watch(pair);
     const undo = answered && textButton("Undo the last answer", () => this.send("withdraw", answered, {}, "Taken back."));
     if (!pair) {
       const text = this.waiting ? "There are no more questions for now." : "Say whether two items belong together, and the clusters improve.";
@@ -69,10 +82,25 @@ class TaughtList {
 
   async show(corrections) {
     const ids = corrections.flatMap(({ withdraw: { op, a, b } }) => (op === "withdraw" ? [String(a), String(b)] : []));
-    if (ids.some((id) => !this.answered.has(id))) {
-      this.answered = new Map(itemsFrom(await service.get("page/answered")).map((item) => [item.id, item]));
-    }
+    this.corrections = corrections;
     this.categories = corrections.filter(({ op }) => op === "teach").map(({ name }) => name);
+    if (String(ids) !== this.quotedIds) {
+      this.quotedIds = String(ids);
+      this.quotes = ids.length ? this.fetchedQuotes() : null;
+      await this.quotes?.update();
+    }
+    this.draw();
+  }
+
+  fetchedQuotes() {
+    return new FetchedList((options) => service.items({}, { path: "page/answered", ...options }), (items) => {
+      this.answered = new Map((items ?? []).map((item) => [item.id, item]));
+      this.draw();
+    });
+  }
+
+  draw() {
+    const { corrections } = this;
     keepingFocus(() => this.list.show(corrections, (correction) => this.row(correction)));
     if (!corrections.length) byId("taught").append(element("li", { className: "empty" }, "Nothing yet."));
   }

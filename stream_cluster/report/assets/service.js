@@ -65,8 +65,12 @@ class Service {
     return { ...drawing, ...figures };
   }
 
-  async items(query) {
-    return itemsFrom(await this.get("page/items", query));
+  // With `again`, it updates a list that the page has, and gives null if the service has no time for that.
+  async items(query, { path = "page/items", again = false } = {}) {
+    const reply = await this.request(path, { query: [...new URLSearchParams(query), ["again", again]] });
+    if (reply.status === 204) return null;
+    const columns = await reply.json();
+    return Object.assign(itemsFrom(columns), { cut: columns.cut });
   }
 
   async corrections() {

@@ -12,6 +12,7 @@ from stream_cluster.server import looks
 from stream_cluster.server.api.asking import Rights, Service, Space
 from stream_cluster.server.api.replies import reply
 from stream_cluster.server.api.views import SpaceViews
+from stream_cluster.server.errors import RefusalError
 
 router = APIRouter(include_in_schema=False)
 
@@ -48,8 +49,8 @@ def data(
     drawing: str | None = None,
 ) -> Response:
     """`drawing` names the one that the page has."""
-    view, facts = views.open(space)
-    news = view.page.news(facts.sequence, facts.items, fresh=fresh and grant.may_write)
+    page, facts = views.page(space)
+    news = page.news(facts.sequence, facts.items, fresh=fresh and grant.may_write)
     is_known = request.headers.get("if-none-match", "").removeprefix("W/") == news.etag
     response = Response(status_code=304) if is_known else reply(news.body(drawing))
     response.headers["ETag"] = news.etag
@@ -62,18 +63,31 @@ def items(
     space: Space,
     cluster: Annotated[int | None, Query(ge=-1, lt=2**63)] = None,
     word: Annotated[list[_Word] | None, Query(max_length=20)] = None,
+    id: Annotated[list[str] | None, Query(max_length=2)] = None,
+    whole: bool = False,
+    again: bool = False,
 ) -> Response:
-    return reply(views.open(space)[0].page.items(cluster, word or ()))
+    page, _ = views.page(space)
+    return _listed(page.items(cluster, word or (), id or (), whole=whole, again=again), again)
 
 
 @router.get("/api/page/questions")
 def questions(backend: Service, views: SpaceViews, space: Space) -> Response:
-    view, _ = views.open(space)
+    page, _ = views.page(space)
     pairs = backend.with_engine(space, lambda engine: engine.questions(_QUESTIONS))
-    return reply(view.page.pairs(pairs))
+    return _listed(page.pairs(pairs), again=False)
 
 
 @router.get("/api/page/answered")
-def answered(backend: Service, views: SpaceViews, space: Space) -> Response:
-    view, _ = views.open(space)
-    return reply(view.page.pairs(backend.at_engine(space, looks.answered, None, urgent=False)))
+def answered(backend: Service, views: SpaceViews, space: Space, again: bool = False) -> Response:
+    page, _ = views.page(space)
+    pairs = backend.at_engine(space, looks.answered, None, urgent=False)
+    return _listed(page.pairs(pairs, again=again), again)
+
+
+def _listed(items: bytes | None, again: bool) -> Response:
+    if items is not None:
+        return reply(items)
+    if again:  # No error: the page keeps its list, and asks at its next poll.
+        return Response(status_code=204)
+    raise RefusalError("The service is busy with other searches. Try again in a moment.", 429)

@@ -138,8 +138,7 @@ def _with_keywords(
     topics: list[dict[str, Any]], views: Views, space: SpaceName
 ) -> list[dict[str, Any]]:
     """Those of the page and of exports, unless a cluster is newer than they are."""
-    view, facts = views.open(space)
-    known = view.keywords.by_id(facts.sequence, facts.items)
+    known = views.keywords(space)
     return [topic | {"keywords": known.get(topic["id"], topic["keywords"])} for topic in topics]
 
 
