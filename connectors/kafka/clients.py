@@ -84,10 +84,6 @@ class Clients:
         if options.get("sasl_mechanism") == "OAUTHBEARER":
             self._tokens = self._options["sasl_oauth_token_provider"] = TokenProvider(options)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        options = {k: v for k, v in self._options.items() if k != "sasl_oauth_token_provider"}
-        return Clients, (",".join(self._servers), options)
-
     def admin(self) -> KafkaAdminClient:
         return self._connect(KafkaAdminClient, {})
 

@@ -1,8 +1,10 @@
 """Tokens for SASL OAUTHBEARER, from OAuth 2's client credentials grant."""
 
+import secrets
 import threading
 import time
 from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import requests
@@ -24,24 +26,36 @@ class TokenError(OSError):
     """Its text holds neither the secret nor the server's reply, which may repeat it."""
 
 
+@dataclass(frozen=True, slots=True)
+class _Grant:
+    token: str = field(default="", repr=False)
+    renew_at: float = 0.0
+    expires_at: float = 0.0
+
+
 class TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
     """One token for all of a process's clients, renewed halfway through its life."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
-        self._options, self._lock = options, threading.Lock()
-        self._token, self._renew_at, self._expires_at = "", 0.0, 0.0
+        self._options, self._lock = dict(options), threading.Lock()
+        self._key, self._grant = secrets.token_hex(8), _Grant()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A helper gets the token too, so that it can connect while the token server is away."""
+        return _received, (self._key, self._options, self._grant)
 
     def token(self) -> str:
         with self._lock:
-            if (now := time.time()) >= self._renew_at:
+            if (now := time.time()) >= self._grant.renew_at:
                 try:
-                    self._token, life = self._fetch()
-                    self._renew_at, self._expires_at = now + life / 2, now + life
+                    token, life = self._fetch()
+                    self._grant = _Grant(token, now + life / 2, now + life)
                 except TokenError:
-                    if time.time() >= self._expires_at:
+                    if time.time() >= self._grant.expires_at:
                         raise
-                    self._renew_at = min(time.time() + _TIMEOUT_SECONDS, self._expires_at)
-            return self._token
+                    retry_at = min(time.time() + _TIMEOUT_SECONDS, self._grant.expires_at)
+                    self._grant = replace(self._grant, renew_at=retry_at)
+            return self._grant.token
 
     def extensions(self) -> dict[str, str]:
         pairs = (pair.partition("=") for pair in self._options.get(EXTENSIONS, "").split(","))
@@ -68,3 +82,15 @@ class TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
             return str(grant["access_token"]), float(grant.get("expires_in", _USUAL_LIFE_SECONDS))
         except (KeyError, TypeError, ValueError):
             raise TokenError("the token server's answer holds no access_token") from None
+
+
+_providers: dict[str, TokenProvider] = {}  # In a helper, by the key of the service's own.
+
+
+def _received(key: str, options: Mapping[str, Any], grant: _Grant) -> TokenProvider:
+    """The same provider at every call, with whichever token lasts longer."""
+    provider = _providers.setdefault(key, TokenProvider(options))
+    with provider._lock:
+        if grant.expires_at > provider._grant.expires_at:
+            provider._grant = grant
+    return provider

@@ -4,12 +4,15 @@ import base64
 import json
 import threading
 import time
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qs
 
 import pytest
 
-from stream_cluster.connectors.kafka.clients import BrokerError
+from stream_cluster.connectors.kafka import oauth
+from stream_cluster.connectors.kafka.clients import BrokerError, Clients
+from stream_cluster.connectors.kafka.helper import ChildHelper
 from tests.service.harness import feed, wait_for
 
 SECRET, LIFE = "open-sesame", 6
@@ -45,6 +48,24 @@ def tokens(monkeypatch):
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         yield server
         server.shutdown()
+
+
+def token_of(clients):
+    return clients._options["sasl_oauth_token_provider"].token()
+
+
+@pytest.mark.parametrize("fetched_by", ["service", "helper"])
+def test_a_helper_keeps_a_token_while_the_server_is_away(tokens, monkeypatch, fetched_by):
+    monkeypatch.setitem(globals(), "LIFE", 3600)
+    address = f"127.0.0.1:{tokens.server_port}"
+    login = {oauth.CLIENT_ID: "clusterer", oauth.SECRET: SECRET, oauth.SCOPE: "kafka"}
+    clients = Clients(
+        address, {"sasl_mechanism": "OAUTHBEARER", oauth.URL: f"http://{address}", **login}
+    )
+    with closing(ChildHelper("os")) as helper:
+        token = token_of(clients) if fetched_by == "service" else helper.call(token_of, clients)
+        monkeypatch.setitem(globals(), "SECRET", "no more grants")
+        assert [helper.call(token_of, clients)] == [token] == tokens.issued
 
 
 def test_tokens_are_fetched_renewed_and_never_shown(pipeline, service, tokens, caplog, capsys):
