@@ -57,10 +57,6 @@ def recall_of(engine):
     return first_neighbor_recall(engine.snapshot())
 
 
-def seconds_of(consumer, method, rows):
-    return seconds(getattr(consumer, method), rows)
-
-
 def rates(rows, ours, theirs):
     return f"{rows / ours:,.0f} against {rows / theirs:,.0f} items/s"
 
@@ -72,13 +68,23 @@ def kept():
         show("ingest against the plain loop, all kept", theirs / ours, rates(len(X), ours, theirs))
         show("first-neighbour recall, all kept", engine.ask("apply", recall_of))
 
+
+def one_row():
+    """In one process: waking another for each row would take as long as the row."""
+    warm_up(X := pooled())
+    with Engine() as engine:
+        plain = PlainLoop(X.shape[1], 2 * len(X))
+        for batch in batches(X):
+            engine.ingest(batch)
+            plain.ingest(batch)
+        engine.internal.settle()
         # Nudged, so that they are new vectors and take the full path.
         first, second, third = np.split(X[: 3 * ONE_ROW_CALLS, None], 3)
         times = [
             [
-                engine.ask("apply", seconds_of, "ingest", datasets.unit(a + 0.3 * b)),
-                engine.ask("apply", seconds_of, "predict", datasets.unit(c + 0.3 * b)),
-                plain.ask("apply", seconds_of, "ingest", datasets.unit(a + 0.3 * b)),
+                seconds(engine.ingest, datasets.unit(a + 0.3 * b)),
+                seconds(engine.predict, datasets.unit(c + 0.3 * b)),
+                seconds(plain.ingest, datasets.unit(a + 0.3 * b)),
             ]
             for a, b, c in zip(first, second, third, strict=True)
         ]
@@ -224,5 +230,6 @@ def start_up():
 
 
 if __name__ == "__main__":
-    parts = [kept, windowed, wide, small_batches, threads, replay, recall, hierarchy, start_up]
-    run_parts(parts, sys.argv[1:])
+    against_loop = [kept, windowed, wide, one_row]
+    others = [small_batches, threads, replay, recall, hierarchy, start_up]
+    run_parts(against_loop + others, sys.argv[1:])

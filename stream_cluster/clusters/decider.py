@@ -3,7 +3,6 @@
 All that is kept here is a cache. After a load or a replay a new decider starts from the partition.
 """
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -213,7 +212,7 @@ class Decider:
         self._method.restart(live, groups[:-1].copy())
         if drawing.automatic and self._shaping.sets_scale:
             nothing = self._shaping.guided(GraphChange(NO_SLOTS, NO_SLOTS, NO_SLOTS, NO_SLOTS))
-            moves = self._method.update(live, replace(nothing, urgent=True))
+            moves = self._method.update(live, nothing._replace(urgent=True))
             groups[moves.slots] = moves.groups
             self._method.take_survey()
         return Regrouping(everyone, groups[everyone])

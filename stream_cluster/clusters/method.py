@@ -6,7 +6,6 @@ afterwards, from overlap alone, so group numbers mean nothing outside the method
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from stream_cluster.base.types import Array, Floats, Metric, Slots
@@ -61,8 +60,7 @@ class Hints(NamedTuple):
     same: Array
 
 
-@dataclass(frozen=True, slots=True)
-class GraphChange:
+class GraphChange(NamedTuple):
     """One batch, as seen after the graph took it in. No slot is both dropped and added."""
 
     added: Slots

@@ -1,10 +1,11 @@
 """Keep threads, signals and forks from cutting into a change."""
 
+import _signal  # type: ignore[import-not-found]  # Its wrapper takes a tenth of a small batch's time.
 import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 from weakref import WeakSet
 
@@ -32,15 +33,15 @@ def signals_deferred() -> Iterator[None]:
     try:
         _deferring = True
         for number in _STOP_SIGNALS:
-            if callable(handler := signal.getsignal(number)):
+            if callable(handler := _signal.getsignal(number)):
                 handlers[number] = handler
-                signal.signal(number, note)
+                _signal.signal(number, note)
         yield
     finally:
         _deferring = False
         for each, handler in handlers.items():
-            if signal.getsignal(each) is note:
-                signal.signal(each, handler)
+            if _signal.getsignal(each) is note:
+                _signal.signal(each, handler)
         if caught:
             handlers[caught[0]](caught[0], None)
 
@@ -53,14 +54,12 @@ class FairLock:
         with _registry:
             _locks.add(self)
 
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
+    def __call__(self) -> AbstractContextManager[Any]:
         # Without a queue, a thread in a tight loop takes the lock back before a waiter wakes.
         if not self._lock._is_owned():  # type: ignore[attr-defined]  # As `Condition` asks it.
             with self._queue, self._lock:
                 pass
-        with self._lock:
-            yield
+        return self._lock
 
     def clear_queue(self) -> None:
         self._queue = threading.RLock()

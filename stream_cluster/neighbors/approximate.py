@@ -20,7 +20,7 @@ from stream_cluster.neighbors.outliers import Outliers
 from stream_cluster.neighbors.sketches import Sketches
 from stream_cluster.neighbors.walk import walk
 
-QUERIES_PER_TASK = 64
+QUERIES_PER_TASK = 128
 _FEWEST_PER_TASK = 16  # Fewer are done before another thread has woken.
 
 

@@ -14,8 +14,8 @@ from stream_cluster.neighbors.links import LinkArrays, Links
 from stream_cluster.neighbors.space import Space
 
 # Arrivals are compared with each other exactly, this many at a time.
-_ARRIVALS_AT_ONCE = 1024
-_WORTH_A_TASK = 64  # Rows.
+_ARRIVALS_AT_ONCE = 512
+_WORTH_A_TASK = 192  # Rows.
 
 
 class Relinked(NamedTuple):

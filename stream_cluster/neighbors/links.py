@@ -81,8 +81,8 @@ class Links:
         if window_size < 2:
             return slots[:0]
         neighbors, distances, _, horizon = self.arrays
-        short = neighbors[slots, min(_SHORTEST, window_size - 1) - 1] < 0
-        return np.asarray(slots[short | (distances[slots, 0] >= horizon[slots])])
+        found, shortest = np.empty(len(slots), np.int32), min(_SHORTEST, window_size - 1)
+        return found[: _pick_doubtful(neighbors, distances, horizon, slots, shortest, found)]
 
     def restore(self, stored: LinkArrays) -> None:
         for array, values in zip(self.arrays, stored, strict=True):
@@ -114,6 +114,17 @@ class Links:
 
 def _pool_size(room: Slots) -> int:
     return int(room.sum()) + LIST_LENGTH * (len(room) // 2 + min(len(room) // 2, 4096))
+
+
+@bare_kernel
+def _pick_doubtful(
+    neighbors: Slots, distances: Floats, horizon: Floats, slots: Slots, shortest: int, found: Slots
+) -> int:
+    count = 0
+    for slot in slots:
+        found[count] = slot
+        count += (neighbors[slot, shortest - 1] < 0) | (distances[slot, 0] >= horizon[slot])
+    return count
 
 
 @bare_kernel

@@ -49,12 +49,17 @@ class Sketches(NamedTuple):
         return Sketches(grown(self.rows, capacity, 0), self.centre)
 
     def draw(self, slots: Slots, points: Located) -> None:
-        if self.rows.shape[1]:
-            _draw(self, slots, points, self.rows.view(np.float32), self.new_probe().centred)
+        if self._length:
+            work = np.zeros(self._length, np.float32)
+            _draw(self, slots, points, self.rows.view(np.float32), work)
 
     def new_probe(self) -> "Probe":
-        length = 2 * max(self.rows.shape[1] - _HEADER, 0)
+        length = self._length
         return Probe(np.zeros(length, np.float32), np.zeros(length, np.int16), np.empty(3))
+
+    @property
+    def _length(self) -> int:
+        return 2 * max(self.rows.shape[1] - _HEADER, 0)
 
 
 class Probe(NamedTuple):

@@ -129,7 +129,7 @@ class LocalSpace:
             offers = Offers.joined(found)
             return offers.first(len(offers.targets), span.start) if span.start else offers
 
-        offers = self._workers.map(scan_all, spans(len(queries), 2 * QUERIES_PER_TASK))
+        offers = self._workers.map(scan_all, spans(len(queries), QUERIES_PER_TASK))
         return Found(lists, Offers.joined(offers))
 
     def add(self, slots: Slots, vectors: Floats) -> None:

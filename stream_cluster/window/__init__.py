@@ -47,8 +47,7 @@ class Tick(NamedTuple):
     drops_strays: bool = False
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class WindowChange:
+class WindowChange(NamedTuple):
     row_slots: Slots  # Per row: the point that its id has now, or -1 if it is not stored.
     winners: Slots  # Per row: the last row with its id.
     stored: int  # The newest this many items are the batch's.
@@ -125,16 +124,19 @@ class Window:
         changed = distinct(gone)
         if len(added) < len(entered):
             changed = np.setdiff1d(np.concatenate([changed, entered]), added)
-        emptied = self.points.weights[changed] == 0
-        self.points.release(changed[emptied])
+        dropped = reweighted = changed
+        if len(changed):
+            emptied = self.points.weights[changed] == 0
+            dropped, reweighted = changed[emptied], changed[~emptied]
+            self.points.release(dropped)
         return WindowChange(
             row_slots=row_slots[winners],
             winners=winners,
             stored=len(kept),
             added=added,
             added_rows=added_rows,
-            dropped=changed[emptied],
-            reweighted=changed[~emptied],
+            dropped=dropped,
+            reweighted=reweighted,
             left=gone,
             entered=entered,
             removed=removed,

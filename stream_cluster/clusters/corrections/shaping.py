@@ -3,8 +3,6 @@
 The ledger comes last, so whatever it says about particular items holds. Everything here is a cache.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from stream_cluster.base.results import Event
@@ -47,7 +45,7 @@ class Shaping:
 
     def guided(self, change: GraphChange) -> GraphChange:
         """With what people have said about the scale."""
-        return replace(change, hints=self._guide.hints, urgent=self._guide.has_news())
+        return change._replace(hints=self._guide.hints, urgent=self._guide.has_news())
 
     def name(
         self,
@@ -67,7 +65,7 @@ class Shaping:
         naming = identity.name(
             shown, live.weights, smallest, self.exempt, live.window.clock, lasting
         )
-        return naming._replace(events=naming.events + self._settle(identity))
+        return Naming(naming.slots, naming.events + self._settle(identity), naming.next_id)
 
     def place(
         self, vectors: Floats, neighbors: Slots, groups: Slots, members: Slots, labels: Labels
