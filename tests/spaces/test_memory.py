@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 
 from stream_cluster import InputError, Spaces
+from stream_cluster.connectors.decoding import Layout
 from stream_cluster.connectors.loop import Batch, apply
 from stream_cluster.engine.spaces import machine
 from stream_cluster.engine.spaces.engines import load_engines, new_engines
+from tests.server.running import served
 from tests.spaces.streams import Follower, all_labels
 from tests.support import blob
 
@@ -137,6 +139,18 @@ def test_a_smaller_machine_evicts_much_only_when_asked_to(container, tmp_path):
     assert engines.item_count == 50
     asked = Spaces.load(tmp_path / "saved", max_memory="2MB")
     assert len(asked.ingest(blob(0, 1), spaces="a")["a"].expired) > 25
+
+
+def test_serve_does_not_start_on_a_machine_too_small_for_its_spaces(container, tmp_path):
+    spaces, layout = Spaces(), Layout(space_field="tenant")
+    spaces.ingest(blob(0, 50), spaces="a", metadata=["m" * 100_000] * 50)
+    spaces.save(tmp_path / "saved")
+    container(16_000_000)
+    with (
+        pytest.raises(InputError, match=r"take about 5\.2 MB"),
+        served(tmp_path / "state", layout=layout, load=tmp_path / "saved"),
+    ):
+        pass
 
 
 @pytest.mark.parametrize("size", ["lots", 4, "4", True, -1e9, [1]])

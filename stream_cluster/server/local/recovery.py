@@ -61,6 +61,7 @@ def recover(
         if saved is not None:
             _replay(state, saved, journal)
         changed = _changed_settings(state, settings, given)
+        state.engines.check_room(changed)
         if settings.new_generation:
             for checkpoint in reversed(folder.checkpoints()):
                 remove_folder(checkpoint)
