@@ -4,12 +4,14 @@ A rung scores its silhouettes, which say how much nearer each point is to its ow
 next, times a small power of the groups' size: a topic's parts are always tighter than the topic.
 """
 
+from copy import copy
+
 import numpy as np
 from scipy import sparse
 
 from stream_cluster.base.types import Array, Slots
 from stream_cluster.clusters.auto.loops import INSIDE, POINTS, SETTLED, SQUARES
-from stream_cluster.clusters.auto.network import alone
+from stream_cluster.clusters.auto.network import alone, samples
 from stream_cluster.clusters.auto.scale import SAMPLE
 from stream_cluster.clusters.auto.survey import Survey
 from stream_cluster.compute.arrays import spans, spread, where
@@ -77,8 +79,15 @@ class Judge:
         return heights
 
     def best_within(self, rungs: list[Slots], guidance: Array | None) -> Slots:
-        """For each atom, the best rung for the group that it ends up in on the last one."""
-        local = self._by_region(self._scores(rungs, 0, guidance, self._power)[0], rungs[-1])
+        """For each atom, the best rung for the group that it ends up in on the last one.
+
+        The rungs nest, so the first one's groups can stand for the atoms, which are far more.
+        """
+        coarse, member = copy(self), samples(rungs[0])
+        coarse._atoms, coarse._atom_of = self._atoms.joined(rungs[0]), rungs[0][self._atom_of]
+        shortened = {id(groups): groups[member] for groups in rungs}
+        steps = [shortened[id(groups)] for groups in rungs]
+        local = coarse._by_region(coarse._scores(steps, 0, guidance, self._power)[0], steps[-1])
         return np.asarray(local.argmax(axis=1).astype(np.int32)[rungs[-1]])
 
     def _by_region(self, scores: Array, regions: Slots) -> Array:
