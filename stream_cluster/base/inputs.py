@@ -52,7 +52,8 @@ def as_vectors(X: Any, metric: Metric, dimension: int | None) -> Floats:
             "(row 0 on has the wrong dimension). Use the original embedding model, or start a "
             "new engine for the new one."
         )
-    _check_no_id_column(column_names(X), table)
+    if table is not X:
+        _check_no_id_column(column_names(X), table)
     vectors = table
     if table.dtype != np.float32 or not table.flags.carray:
         with np.errstate(over="ignore"):  # Overflow gives infinity, which is refused by row below.
@@ -80,6 +81,8 @@ def _check_no_id_column(names: list[str] | None, table: Array) -> None:
 
 
 def _as_table(X: Any) -> Array:
+    if type(X) is np.ndarray and X.dtype.kind == "f":
+        return X
     if hasattr(X, "toarray"):
         raise InputError("X is sparse, and embeddings must be dense. Pass X.toarray().")
     if isinstance(X, Mapping):

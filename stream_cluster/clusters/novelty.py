@@ -38,13 +38,26 @@ def _average(distances: Floats, copies: Slots, means: Array) -> None:
 
 def score(means: Array, typical: float | None, earlier: int) -> tuple[Floats, float | None]:
     """The rows' novelty, and the typical distance after them, given how many rows came before."""
-    apart = means[means > 0]
-    after = typical
-    if len(apart):
-        level = math.exp(np.add.reduce(np.log(apart)) / len(apart))
+    scores = np.empty(len(means), np.float32)
+    after = _score(means, typical or 0.0, min(earlier, _MEMORY), scores)
+    return scores, after or typical
+
+
+@bare_kernel
+def _score(means: Array, typical: float, earlier: int, scores: Floats) -> float:
+    """A typical distance of 0 is not known yet."""
+    apart, logs, after = 0, 0.0, typical
+    for mean in means:
+        if mean > 0:
+            apart, logs = apart + 1, logs + math.log(mean)
+    if apart:
+        level = math.exp(logs / apart)
         typical = typical or level
-        after = typical * (level / typical) ** (len(apart) / (len(apart) + min(earlier, _MEMORY)))
-    return np.fmin(means / (means + (typical or 1.0)), 1.0).astype(np.float32), after
+        after = typical * (level / typical) ** (apart / (apart + earlier))
+    for row in range(len(means)):
+        share = means[row] / (means[row] + (typical or 1.0))
+        scores[row] = share if share < 1 else 1.0  # Also for NaN.
+    return after
 
 
 class DriftWatch:

@@ -15,7 +15,7 @@ from stream_cluster.window import Window, WindowChange
 MOST_ALIASES = 100_000
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)  # Freezing would slow every batch.
 class Decisions:
     """Everything about one change that does not follow from its inputs."""
 

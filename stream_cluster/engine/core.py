@@ -238,7 +238,7 @@ class Core:
         change = self.window.apply(rows, removals, operation.tick)
         if operation.evicts:
             expired, removals = np.concatenate([change.removed, change.expired]), None
-            change = replace(change, removed=self.window.no_ids(), expired=expired)
+            change = change._replace(removed=self.window.no_ids(), expired=expired)
         self.partition.absorb(change)
         self.memory.forget(rows, removals, change)
         self.corrections.lapse(rows, removals, change)

@@ -23,7 +23,7 @@ _PER_THREAD = 128  # Points to add. hnswlib starts its threads anew for each cal
 class LandmarkIndex:
     def __init__(self, projection: Projection, expected: int, seed: int) -> None:
         self.projection = projection
-        self.size = self.live = self.written = 0
+        self.size = self.live = self._written = 0
         self.labels: Slots = np.empty(0, np.int32)  # By slot; -1 if it is not in here.
         self._slots: Slots = np.full(max(expected, 64), -1, np.int32)  # By label; -1 if it left.
         self._unwritten: list[Floats] = []
@@ -46,16 +46,19 @@ class LandmarkIndex:
         self.live += len(slots)
         self._unwritten.append(vectors)
 
+    def unwritten(self) -> int:
+        return self.size - self._written
+
     def write(self, threads: int) -> None:
         """May overlap an `add`, but not a search or another `write`."""
         while self._unwritten:
             waiting = [self._unwritten.pop(0) for _ in range(len(self._unwritten))]
-            projected, start = self.projection(np.concatenate(waiting)), self.written
+            projected, start = self.projection(np.concatenate(waiting)), self._written
             if self._index.max_elements < start + len(projected):
                 self._index.resize_index(len(self._slots))
             labels = np.arange(start, start + len(projected))
             self._index.add_items(projected, labels, min(threads, len(labels) // _PER_THREAD + 1))
-            self.written += len(labels)
+            self._written += len(labels)
 
     def drop(self, slots: Slots) -> None:
         labels = self.labels[slots]
@@ -65,7 +68,7 @@ class LandmarkIndex:
 
     def seeds(self, queries: Floats, thorough: bool) -> Slots:
         """Points near each query, and those yet to be written; -1 where one has left."""
-        written = self.written
+        written = self._written
         wanted = min(max(_SEEDS, int(thorough * _THOROUGH * written**0.5)), written)
         found, late = (
             self._search(self.projection(queries), wanted),

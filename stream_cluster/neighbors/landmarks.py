@@ -77,7 +77,7 @@ class Landmarks:
 
     @property
     def unwritten(self) -> int:
-        return sum([index.size - index.written for index in self._indexes])
+        return sum(map(LandmarkIndex.unwritten, self._indexes))
 
     @property
     def can_wait(self) -> bool:

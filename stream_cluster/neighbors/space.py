@@ -20,7 +20,7 @@ from stream_cluster.neighbors.sketches import Sketches
 from stream_cluster.neighbors.vectors import VectorStore
 
 EXACT_UP_TO = 4096  # Points. Around here an exact search stops being the cheaper one.
-_WORTH_A_THREAD = 8  # Landmarks to write.
+_WORTH_A_THREAD = 12  # Landmarks to write.
 _CENTRE_SAMPLE = 1024
 _RELEASE_FROM = 250_000  # Points. A smaller window leaves too little free memory to be worth it.
 _CHANGES_PER_RELEASE = 4000

@@ -69,9 +69,7 @@ class VectorStore:
             span, part = slice(chunk.filled, chunk.filled + count), slots[done : done + count]
             chunk.rows[span], chunk.slots[span] = vectors[done : done + count], part
             written = locate(chunk.rows[span], self.located.cosine)
-            self.located.address[part], self.located.scale[part] = written.address, written.scale
-            self._places[part, 0] = self._newest
-            self._places[part, 1] = np.arange(span.start, span.stop)
+            _enter(written, chunk.slots, self._newest, span.start, self.located, self._places)
             chunk.filled += count
             chunk.live += count
             self.size += count
@@ -167,6 +165,17 @@ def _gathered(address: Array, dimension: int) -> Floats:
     vectors = np.empty((len(address), dimension), np.float32)
     _gather(address, vectors)
     return vectors
+
+
+@bare_kernel
+def _enter(
+    written: Located, slots: Slots, chunk: int, first: int, located: Located, places: Slots
+) -> None:
+    """Note where the rows are that were `written` to a chunk, from row `first` on."""
+    for row in range(len(written.address)):
+        slot = slots[first + row]
+        located.address[slot], located.scale[slot] = written.address[row], written.scale[row]
+        places[slot, 0], places[slot, 1] = chunk, first + row
 
 
 @bare_kernel
