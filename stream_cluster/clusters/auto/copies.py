@@ -66,12 +66,16 @@ def _mend(graph: Surveyable, lists: Lists, rows: Slots, scale: Scale) -> None:
     crowded = where(repeated.sum(axis=1) > LIST_LENGTH // 2)
     repeated[crowded] = True
     neighbors[repeated], distances[repeated] = NOISE, np.inf
+
+    def take(points: Slots | slice) -> Floats:
+        return graph.vectors(lists.slots[points]) - scale.centre
+
     if len(crowded):
-        vectors = graph.vectors(lists.slots)
-        vectors -= scale.centre
-        found = nearest_rows(vectors, rows[crowded])
-        for span in spans(len(crowded), max(1, block_rows(vectors.shape[1]) // LIST_LENGTH)):
-            gaps = vectors[found[span]] - vectors[rows[crowded[span]], None]
+        found = nearest_rows(take, len(lists.slots), rows[crowded])
+        dimension = len(scale.centre)
+        for span in spans(len(crowded) if found.size else 0, block_rows(dimension) // LIST_LENGTH):
+            others = take(found[span].ravel()).reshape(*found[span].shape, dimension)
+            gaps = others - take(rows[crowded[span]])[:, None]
             squares = np.einsum("ijk,ijk->ij", gaps, gaps)
             neighbors[crowded[span], : found.shape[1]] = found[span]
             distances[crowded[span], : found.shape[1]] = (

@@ -72,8 +72,8 @@ def by_distance(network: Network, nodes: Slots, votes: Callable[[Slots, Slots], 
     """With edges between the nearest of `nodes` too: a tight group's lists never lead out of it."""
     if len(nodes) < 2:
         return network
-    means = network.sums[nodes] / network.totals[nodes, POINTS, None]
-    found = nodes[nearest_rows(means.astype(np.float32), alone(len(nodes)))]
+    means = (network.sums[nodes] / network.totals[nodes, POINTS, None]).astype(np.float32)
+    found = nodes[nearest_rows(means.__getitem__, len(nodes), alone(len(nodes)))]
     one, other = np.repeat(nodes, found.shape[1]), found.ravel()
     cast = votes(one, other).astype(np.float32)
     one, other, cast = one[cast > 0], other[cast > 0], cast[cast > 0]
