@@ -3,7 +3,7 @@
 It decides, so a replay does not run it: what it adds to the `Decisions` is recorded with them.
 """
 
-from collections import ChainMap, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, MutableMapping
 from dataclasses import replace
 
@@ -39,8 +39,8 @@ class Narrator:
         fresh = self._fresh_keywords(decisions, sources) if has_text else {}
         if not fresh and not decisions.events:
             return decisions
-        keywords = ChainMap(fresh, self._captions.keywords)
-        names = ChainMap[int, str | None]({}, self._captions.names)  # type: ignore[arg-type]
+        keywords = self._captions.keywords | fresh
+        names = dict[int, str | None](self._captions.names)
         events = [_captioned(event, names, keywords) for event in decisions.events]
         for place, event in enumerate(events):
             if event.kind in ALERTS:
@@ -56,14 +56,16 @@ class Narrator:
             factor = _FACTOR_OTHERWISE if event.kind == "themed" else _FACTOR_AT_AN_EVENT
             for id in (event.cluster, *event.others):
                 factors[id] = min(factor, factors.get(id, factor))
-        parts = {id: [id] for id in factors if id in sizes}
+        old = seen - max(_YOUNG_FOR, len(self._window.items))
+        stale = {
+            id: [id]
+            for id, factor in factors.items()
+            if id in sizes and self._is_stale(id, sizes[id], factor, old)
+        }
         if any(event.kind in ("themed", "renamed") for event in decisions.events):
-            parts |= self._clusters_of_themes(factors)
-        stale = {}
-        for id, clusters in parts.items():
-            size = sum(sizes[cluster] for cluster in clusters)
-            if self._is_stale(id, size, factors[id]):
-                stale[id] = clusters
+            for id, clusters in self._clusters_of_themes(factors).items():
+                if self._is_stale(id, sum(map(sizes.__getitem__, clusters)), factors[id], old):
+                    stale[id] = clusters
         if not stale:
             return {}
         members, fresh = self._members(set[int]().union(*stale.values())), {}
@@ -78,13 +80,13 @@ class Narrator:
             self._read_at = {id: at for id, at in self._read_at.items() if id in known}
         return fresh
 
-    def _is_stale(self, id: int, size: int, factor: float) -> bool:
+    def _is_stale(self, id: int, size: int, factor: float, old: int) -> bool:
+        """Keywords that were read by the time that `old` items had come are too old."""
         window, keywords = self._window, self._captions.keywords.get(id)
         if keywords is None:
             return True
         then, seen, found = self._read_at.setdefault(id, (size, window.items_seen, len(keywords)))
-        is_old = window.items_seen - seen >= max(_YOUNG_FOR, len(window.items))
-        return is_old or len(keywords) < found or not then / factor < size < then * factor
+        return seen <= old or len(keywords) < found or not then / factor < size < then * factor
 
     def _clusters_of_themes(self, wanted: Mapping[int, object]) -> dict[int, list[int]]:
         clusters = defaultdict(list)

@@ -18,7 +18,7 @@ from stream_cluster.window import Window
 SAMPLE = 16  # Items read for one cluster.
 
 _BACKGROUND = 400  # Items that stand for the window.
-_BACKGROUND_LASTS = 10_000  # Arrivals, at most.
+_BACKGROUND_LASTS = 10_000  # Arrivals; or half a window's worth, as drawing it scans them all.
 
 
 class Wording:
@@ -46,7 +46,8 @@ class Wording:
             self._field = self._given or likeliest_field(self._metadata(rows))
             said = [terms for terms in self._terms(rows) if terms]
             self._background, self._texts = Counter(chain.from_iterable(said)), len(said)
-            self._due = window.items_seen + min(3 * window.items_seen, _BACKGROUND_LASTS)
+            lasts = max(_BACKGROUND_LASTS, len(items) // 2)
+            self._due = window.items_seen + min(3 * window.items_seen, lasts)
         return self._texts > 0
 
     def keywords(self, rows: Slots) -> dict[str, int]:
