@@ -1,7 +1,6 @@
 """`stream-cluster serve`: wire the parts together, and run them until told to stop."""
 
 import logging
-import sys
 import threading
 from collections.abc import Collection
 from contextlib import ExitStack, closing
@@ -25,9 +24,6 @@ from stream_cluster.server.local.writer import Inbox, Writer
 from stream_cluster.state.folder import StateFolder
 
 _IDLE_SECONDS = 0.1
-# A batch lets go of the GIL hundreds of times, and a redraw or a checkpoint beside it keeps the GIL
-# this long each time. Readers wait for the sum. Switching so often costs some throughput.
-_SWITCH_SECONDS_WITH_READERS = 0.00005
 
 _log = logging.getLogger(__name__)
 
@@ -116,11 +112,7 @@ class LocalService:
             monitor.working()
             _log.info("Ready: %d items, on %s/", engines.item_count, address)
 
-            usual = sys.getswitchinterval()
-            stack.callback(sys.setswitchinterval, usual)
             while not stop.is_set():
-                has_readers = committed.has_readers
-                sys.setswitchinterval(_SWITCH_SECONDS_WITH_READERS if has_readers else usual)
                 writer.work(_IDLE_SECONDS)
                 if checkpointer.due():
                     turn_journal()

@@ -25,7 +25,9 @@ from stream_cluster.server.errors import RefusalError
 from stream_cluster.server.local.admission import Admitted, Key, admitted
 from stream_cluster.server.local.journal_files import JournalFiles
 
-_SHORT_BATCH_SECONDS = 0.02  # While there are readers, who wait for the batch under way.
+# While there are readers, who wait for the batch under way. Shorter ones cost so much more per item
+# that the writer never rests, and then every read waits.
+_SHORT_BATCH_SECONDS = 0.04
 _USUAL_WAITING = 8  # Requests.
 _FEWEST_ITEMS = 100  # In a large window, a third of this many take two thirds as long.
 
