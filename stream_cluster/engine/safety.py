@@ -9,6 +9,8 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 from weakref import WeakSet
 
+from numba.core.compiler_lock import global_compiler_lock
+
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _deferring = False
 
@@ -74,6 +76,8 @@ def _hold_all() -> None:
     _held.enter_context(_registry)
     for lock in list(_locks):
         _held.enter_context(lock())
+    # A redraw may be loading a kernel. This comes last, as a change may wait for that redraw.
+    _held.enter_context(global_compiler_lock)
 
 
 def _release_all() -> None:

@@ -5,9 +5,11 @@ import os
 import subprocess
 import sys
 import threading
+import time
 
 import numpy as np
 import pytest
+from numba.core.compiler_lock import global_compiler_lock
 from sklearn.metrics import adjusted_rand_score
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -216,6 +218,23 @@ def test_a_forked_child_does_not_wait_for_its_parents_redraw(gate):
             finally:
                 os._exit(clusters)
         assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 10
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="There is no fork here.")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_fork_waits_for_a_kernel_that_a_redraw_is_loading():
+    loading = threading.Event()
+
+    def load():
+        with global_compiler_lock:
+            loading.set()
+            time.sleep(0.2)
+
+    threading.Thread(target=load).start()
+    loading.wait()
+    if (child := os.fork()) == 0:
+        os._exit(0 if global_compiler_lock._lock.acquire(blocking=False) else 1)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 0
 
 
 def test_the_scale_is_chosen_less_often_than_a_large_window_is_redrawn(monkeypatch):
