@@ -21,6 +21,7 @@ from stream_cluster.window import Window
 _FACTOR_AT_AN_EVENT = 1.5
 _FACTOR_OTHERWISE = 4
 _YOUNG_FOR = 10_000  # Arrivals; or a window's worth, if that is more.
+_SCANS_PER_WINDOW = 128  # Finding members scans the window, so without an event they wait for one.
 _MOST_OTHERS = 200  # That are captioned in one event, which must fit a message.
 
 
@@ -31,6 +32,8 @@ class Narrator:
         self._window, self._partition, self._captions = window, partition, captions
         self._wording = Wording(window, text_field)
         self._read_at: dict[int, tuple[int, int, int]] = {}  # Size, items seen, keywords found.
+        self._waiting: set[int] = set()  # Clusters whose keywords are stale.
+        self._next_scan = 0  # In items seen.
 
     def described(self, decisions: Decisions, stored: int) -> Decisions:
         """Call it once the partition has applied the decisions, and before the captions do."""
@@ -66,8 +69,13 @@ class Narrator:
             for id, clusters in self._clusters_of_themes(factors).items():
                 if self._is_stale(id, sum(map(sizes.__getitem__, clusters)), factors[id], old):
                     stale[id] = clusters
-        if not stale:
+        self._waiting.update(id for id in stale if id in sizes)
+        cannot_wait = any(decisions.events or id not in self._captions.keywords for id in stale)
+        if not cannot_wait and (seen < self._next_scan or not self._waiting):
             return {}
+        stale |= {id: [id] for id in sorted(self._waiting) if id in sizes}
+        self._waiting.clear()
+        self._next_scan = seen + len(self._window.items) // _SCANS_PER_WINDOW
         members, fresh = self._members(set[int]().union(*stale.values())), {}
         for id, clusters in stale.items():
             rows = np.sort(np.concatenate([members.get(part, NO_SLOTS) for part in clusters]))

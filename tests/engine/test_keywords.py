@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from stream_cluster import Engine
+from stream_cluster.engine import narrator
 from stream_cluster.report import window_keywords
 from tests.support import blob
 
@@ -64,3 +65,22 @@ def test_texts_that_begin_late_in_a_stream_are_read():
     engine = Engine().partial_fit(blob(1, 300))
     events = engine.ingest(blob(2, 30), metadata=[{"title": "Kettle"}] * 30).events
     assert [event.keywords for event in events if event.kind == "born"] == [("kettle",)]
+
+
+def test_old_keywords_are_read_again_in_few_scans_of_the_window(monkeypatch):
+    rng, scans, members = np.random.default_rng(0), [], narrator.Narrator._members
+    centres, topics = rng.normal(size=(60, 64)), np.arange(3600) % 60
+    X = centres[topics] + 0.2 * rng.normal(size=(3600, 64))
+    engine = Engine(window=1200).partial_fit(X[:1200], metadata=[WORDS[t] for t in topics[:1200]])
+    monkeypatch.setattr(narrator, "_YOUNG_FOR", 0)
+    monkeypatch.setattr(narrator, "_SCANS_PER_WINDOW", 4)
+    monkeypatch.setattr(
+        narrator.Narrator, "_members", lambda self, ids: scans.append(ids) or members(self, ids)
+    )
+    for start in range(1200, 3600, 4):
+        rows = slice(start, start + 4)
+        engine.ingest(X[rows], metadata=[f"new{WORDS[t]}" for t in topics[rows]])
+
+    keywords = engine.internal.core.memory.captions.keywords
+    assert all(keywords[c.id][0].startswith("new") for c in engine.snapshot().clusters)
+    assert len(scans) <= 8
