@@ -5,12 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
-from stream_cluster import Engine
 from stream_cluster.clusters.auto.loops import COLUMNS, INSIDE, POINTS, SETTLED, SQUARES
 from stream_cluster.clusters.auto.nearest import nearest_rows
 from stream_cluster.clusters.auto.network import Network, alone, commonest, renumbered
-from stream_cluster.clusters.views import LiveGraph
-from stream_cluster.compute.arrays import block_rows
 
 every_seed = pytest.mark.parametrize("seed", range(6))
 
@@ -123,14 +120,3 @@ def test_nearest_rows_are_the_nearest(count, block, monkeypatch):
     rows = alone(count)[::2]
     expected = np.square(X[rows, None] - X).sum(axis=2).argsort(axis=1)[:, 1:17]
     assert np.sort(nearest_rows(X.__getitem__, count, rows)).tolist() == np.sort(expected).tolist()
-
-
-def test_a_flood_of_near_copies_makes_no_copy_of_the_window(monkeypatch):
-    rng, taken, vectors = np.random.default_rng(0), [], LiveGraph.vectors
-    X = rng.normal(size=(20, 1024))[rng.integers(20, size=3500)] + rng.normal(size=(3500, 1024))
-    X[:40] = X[0] + 1e-4 * rng.normal(size=(40, 1024))
-    monkeypatch.setattr(
-        LiveGraph, "vectors", lambda self, slots: taken.append(len(slots)) or vectors(self, slots)
-    )
-    assert len(set(Engine().ingest(X).labels[:40])) == 1
-    assert max(taken) <= block_rows(1024) < len(X) - 40

@@ -1,5 +1,6 @@
 """Near-copies count as one point: rounding must not turn one text into a cluster of many."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,13 @@ from stream_cluster.base.types import NOISE, Array, Floats, Slots
 from stream_cluster.clusters.auto.nearest import nearest_rows
 from stream_cluster.clusters.auto.scale import Scale
 from stream_cluster.clusters.method import Surveyable
-from stream_cluster.compute.arrays import block_rows, spans, where
+from stream_cluster.compute.arrays import block_rows, spans, spread, where
 from stream_cluster.hierarchy.finch import linked
 from stream_cluster.neighbors.found import LIST_LENGTH
 
 _ROWS_AT_ONCE = 1 << 15
+_SEARCHED_POINTS = 1 << 14  # Crowded lists grow with the window, so each cannot scan it all.
+_DESCENTS = 2
 
 
 class Lists(NamedTuple):
@@ -66,21 +69,48 @@ def _mend(graph: Surveyable, lists: Lists, rows: Slots, scale: Scale) -> None:
     crowded = where(repeated.sum(axis=1) > LIST_LENGTH // 2)
     repeated[crowded] = True
     neighbors[repeated], distances[repeated] = NOISE, np.inf
-
-    def take(points: Slots | slice) -> Floats:
-        return graph.vectors(lists.slots[points]) - scale.centre
-
-    if len(crowded):
-        found = nearest_rows(take, len(lists.slots), rows[crowded])
-        dimension = len(scale.centre)
-        for span in spans(len(crowded) if found.size else 0, block_rows(dimension) // LIST_LENGTH):
-            others = take(found[span].ravel()).reshape(*found[span].shape, dimension)
-            gaps = others - take(rows[crowded[span]])[:, None]
-            squares = np.einsum("ijk,ijk->ij", gaps, gaps)
-            neighbors[crowded[span], : found.shape[1]] = found[span]
-            distances[crowded[span], : found.shape[1]] = (
-                squares / 2 if scale.cosine else squares**0.5
-            )
+    if len(crowded) and len(lists.slots) > 1:
+        found, squares = _searched(graph, lists, rows[crowded], scale)
+        neighbors[crowded, : found.shape[1]] = found
+        distances[crowded, : found.shape[1]] = squares / 2 if scale.cosine else squares**0.5
     order = np.argsort(distances, axis=1, kind="stable")
     lists.neighbors[rows] = np.take_along_axis(neighbors, order, 1)
     lists.distances[rows] = np.take_along_axis(distances, order, 1)
+
+
+def _searched(graph: Surveyable, lists: Lists, rows: Slots, scale: Scale) -> tuple[Slots, Floats]:
+    """The nearest other points to each of `rows`, and their squared distances.
+
+    In a large window, they start as the nearest in a sample and descend the lists from there.
+    """
+
+    def take(points: Slots) -> Floats:
+        return graph.vectors(lists.slots[points]) - scale.centre
+
+    size = len(lists.slots)
+    pool = np.union1d(rows, spread(np.arange(size, dtype=np.int32), _SEARCHED_POINTS))
+    places = np.searchsorted(pool, rows).astype(np.int32)
+    found = pool[nearest_rows(lambda part: take(pool[part]), len(pool), places)]
+    squares = np.empty(found.shape, np.float32)
+    descents = _DESCENTS if len(pool) < size else 0
+    candidates = LIST_LENGTH**2 if descents else LIST_LENGTH
+    for span in spans(len(rows), max(1, block_rows(len(scale.centre)) // candidates)):
+        best, gaps = _closest(take, rows[span], found[span], found.shape[1])
+        for _ in range(descents):
+            listed = lists.neighbors[best].reshape(len(best), -1)
+            best, gaps = _closest(take, rows[span], np.hstack([best, listed]), LIST_LENGTH)
+        found[span], squares[span] = best, gaps
+    return found, squares
+
+
+def _closest(
+    take: Callable[[Slots], Floats], rows: Slots, candidates: Slots, count: int
+) -> tuple[Slots, Floats]:
+    """Each row's candidates hold at least `count` other points, beside repeats and padding."""
+    candidates = np.sort(candidates, axis=1)
+    is_new = (np.diff(candidates, axis=1, prepend=NOISE) > 0) & (candidates != rows[:, None])
+    gaps = take(candidates[is_new]) - take(rows)[is_new.nonzero()[0]]
+    squares = np.full(candidates.shape, np.inf, np.float32)
+    squares[is_new] = np.einsum("ij,ij->i", gaps, gaps)
+    order = np.argsort(squares, axis=1, kind="stable")[:, :count]
+    return np.take_along_axis(candidates, order, 1), np.take_along_axis(squares, order, 1)

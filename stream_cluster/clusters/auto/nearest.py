@@ -10,21 +10,22 @@ from stream_cluster.compute.workers import products
 from stream_cluster.neighbors.found import LIST_LENGTH
 from stream_cluster.neighbors.space import EXACT_UP_TO
 
+_ROWS_PER_CALL = 512  # Of hnswlib's. A redraw can be called off only between them.
+
 Take = Callable[[Slots | slice], Floats]
 
 
 def nearest_rows(take: Take, size: int, rows: Slots) -> Slots:
     """For each of `rows`, up to a list's length of other rows, in no order.
 
-    The `size` vectors may be a whole window's, so they are taken a block at a time.
+    The `size` vectors may be many, so they are taken a block at a time.
     """
     count, queries = min(LIST_LENGTH, size - 1), take(rows)
-    blocks = list(spans(size, max(block_rows(queries.shape[1]), 4 * LIST_LENGTH)))
     if len(rows) > 2 * EXACT_UP_TO:
-        return _searched(take, blocks, queries, rows)
+        return _searched(take, size, queries, rows)
     found = np.empty((len(rows), count), np.int32)
     least = np.empty((len(rows), count), np.float32)
-    for block in blocks if count else ():
+    for block in spans(size if count else 0, max(block_rows(queries.shape[1]), 4 * LIST_LENGTH)):
         vectors = take(block)
         halves = np.square(vectors).sum(axis=1) / 2
         for span in spans(len(rows), max(1, (1 << 22) // len(vectors))):
@@ -41,13 +42,15 @@ def nearest_rows(take: Take, size: int, rows: Slots) -> Slots:
     return found
 
 
-def _searched(take: Take, blocks: list[slice], queries: Floats, rows: Slots) -> Slots:
+def _searched(take: Take, size: int, queries: Floats, rows: Slots) -> Slots:
     import hnswlib
 
     index = hnswlib.Index("l2", queries.shape[1])
-    index.init_index(blocks[-1].stop, ef_construction=2 * LIST_LENGTH)
-    for block in blocks:
+    index.init_index(size, ef_construction=2 * LIST_LENGTH)
+    for block in spans(size, _ROWS_PER_CALL):
         index.add_items(take(block), num_threads=1)
-    found = index.knn_query(queries, LIST_LENGTH + 1, num_threads=1)[0].astype(np.int32)
+    found = np.empty((len(rows), LIST_LENGTH + 1), np.int32)
+    for span in spans(len(rows), _ROWS_PER_CALL):
+        found[span] = index.knn_query(queries[span], LIST_LENGTH + 1, num_threads=1)[0]
     itself_last = np.argsort(found == rows[:, None], axis=1, kind="stable")
     return np.asarray(np.take_along_axis(found, itself_last, axis=1)[:, :LIST_LENGTH])
