@@ -31,8 +31,8 @@ MOST_ITEMS = 10_000  # On the map; the page asks for the others as it needs them
 MOST_LISTED = 5_000  # Of an open cluster or a search.
 WAITED_FOR_ITEMS = 2_000  # A larger window is drawn in the background.
 
-# Times what the work took: 2%, 1.5% and 1.5% of a core.
-_FIGURES_REST, _DRAWING_REST, _LISTS_REST = 49, 65, 65
+# Times what the work took: 1.5%, 1% and 1% of a core. It holds the GIL, so ingest loses twice that.
+_FIGURES_REST, _DRAWING_REST, _LISTS_REST = 65, 99, 99
 # Seconds of work that lists may be ahead of their rest. Updates leave most of it to clicks.
 _CREDIT, _CREDIT_FOR_UPDATES = 1.5, 0.4
 _QUOTE_CHARACTERS = 200

@@ -58,7 +58,7 @@ def test_building_takes_a_small_share_of_the_time_however_often_it_is_asked(cloc
     for sequence in range(1000):
         page.news(sequence, 252)
         clock.now += 0.5
-    assert 0.03 < (clock.worked - 4) / clock.now < 0.04  # The first map earns no rest.
+    assert 0.02 < (clock.worked - 4) / clock.now < 0.035  # The first map earns no rest.
     assert built.count(0.05) > 40 * built.count(4)
 
     sequence += 1
