@@ -7,8 +7,9 @@ The service is the real command with --state-dir, in a process of its own, and i
 with the broker. Both sides take the pooled text sets, with default settings, and both load
 the compiled kernels before the clock starts.
 
---against compares with the service of another checkout instead. The sets are sent --passes times,
-each with its dimensions in a new order, so that the window turns over and checkpoints fall due.
+--against compares with the service of another checkout instead, which needs ../shared too. The sets
+are sent --passes times, each with its dimensions in a new order, so that the window turns over and
+checkpoints fall due.
 """
 
 import argparse

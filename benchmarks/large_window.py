@@ -3,7 +3,7 @@
 python -m benchmarks.large_window [PART ...]
 
 Each window runs in a process of its own, so that its peak memory is its alone. The part
-`ten_million` takes about twenty minutes, and runs only if it is named.
+`ten_million` takes about forty minutes, and runs only if it is named.
 """
 
 import resource
@@ -117,7 +117,7 @@ def million(windows=(100_000, 1_000_000)):
 
 
 def ten_million(window=10_000_000, dimension=64):
-    """Fills the window, and replaces a twentieth of it. It needs about 16 GB."""
+    """Fills the window, and replaces a twentieth of it. It needs about 14 GB."""
     source = SyntheticEmbeddings(dimension)
     with tempfile.TemporaryDirectory() as folder:
         with Rival(Service, window, dimension, folder) as rival:
